@@ -1,0 +1,123 @@
+"""The tree-structured ConvLSTM of Kong et al., run on all the nodes of a tree level at once.
+
+A forest is a vector `parent`, with -1 at each root. Its nodes may come in any order.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from monai.networks.layers.factories import LayerFactory
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Levels:
+    """A forest's nodes grouped by depth, roots first."""
+
+    order: Tensor  # node numbers, level after level
+    sizes: list[int]
+    parents: tuple[Tensor, ...]  # for each level, where its nodes' parents stand in the level above
+
+    @classmethod
+    def of(cls, parent: Tensor) -> "Levels":
+        depth, ancestor = (parent >= 0).long(), parent
+        for _ in range(len(parent).bit_length()):  # each round doubles how far a node has looked up
+            looking = ancestor >= 0
+            depth = depth + depth[ancestor] * looking
+            ancestor = torch.where(looking, ancestor[ancestor], ancestor)
+        if (ancestor >= 0).any():
+            raise ValueError("`parent` holds a cycle; expected a forest with -1 at each root")
+        order, counts = depth.argsort(stable=True), depth.bincount()
+        place_in_level = order.argsort() - (counts.cumsum(0) - counts)[depth]
+        sizes = counts.tolist()
+        return cls(order, sizes, place_in_level[parent[order]].split(sizes))
+
+    def split(self, values: Tensor) -> tuple[Tensor, ...]:
+        return values[self.order].split(self.sizes)
+
+    def join(self, levels: list[Tensor]) -> Tensor:
+        return torch.cat(levels)[self.order.argsort()]
+
+
+class TreeConvLSTMCell(nn.Module):
+    """Equations 13-19: a child-sum ConvLSTM cell with one forget gate per child."""
+
+    def __init__(self, in_channels: int, channels: int, kernel_size: int = 3) -> None:
+        super().__init__()
+        self.W = nn.Conv2d(in_channels, 4 * channels, kernel_size, padding="same")  # for i, o, M and f
+        self.U_iom = nn.Conv2d(channels, 3 * channels, kernel_size, padding="same", bias=False)
+        self.U_f = nn.Conv2d(channels, channels, kernel_size, padding="same", bias=False)
+
+    def forward(self, wx: Tensor, children: tuple[Tensor, Tensor, Tensor] | None) -> tuple[Tensor, Tensor]:
+        """States (H_j, C_j) of nodes j, given `wx` = W * X_j and, for their children l, (H_l, C_l, j)."""
+        i, o, m, f = wx.chunk(4, 1)
+        kept = torch.zeros_like(f)
+        if children is not None:
+            h_l, c_l, j = children
+            h_sum = torch.zeros_like(f).index_add(0, j, h_l)  # (13)
+            u_i, u_o, u_m = self.U_iom(h_sum).chunk(3, 1)
+            i, o, m = i + u_i, o + u_o, m + u_m
+            f_jl = torch.sigmoid(f[j] + self.U_f(h_l))  # (15)
+            kept = kept.index_add(0, j, f_jl * c_l)
+        c_j = kept + torch.sigmoid(i) * torch.tanh(m)  # (14), (17), (18)
+        return torch.sigmoid(o) * torch.tanh(c_j), c_j  # (16), (19)
+
+
+class TreeConvLSTM(nn.Module):
+    """Leaves to root: each node hears all its children. Maps features (N, C, H, W) to hidden states of that shape."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.cell = TreeConvLSTMCell(channels, channels)
+
+    def forward(self, features: Tensor, parent: Tensor) -> Tensor:
+        levels = Levels.of(parent)
+        hidden, children = [], None
+        for wx, parents in zip(levels.split(self.cell.W(features))[::-1], levels.parents[::-1], strict=True):
+            h, c = self.cell(wx, children)
+            children = (h, c, parents)
+            hidden.append(h)
+        return levels.join(hidden[::-1])
+
+
+class SequentialConvLSTM(TreeConvLSTM):
+    """Root to leaves: each node hears only its parent, which makes the cell a plain ConvLSTM along every path."""
+
+    def forward(self, features: Tensor, parent: Tensor) -> Tensor:
+        levels = Levels.of(parent)
+        roots, *below = levels.split(self.cell.W(features))
+        h, c = self.cell(roots, None)
+        hidden = [h]
+        for wx, parents in zip(below, levels.parents[1:], strict=True):
+            h, c = self.cell(wx, (h[parents], c[parents], torch.arange(len(wx), device=wx.device)))
+            hidden.append(h)
+        return levels.join(hidden)
+
+
+class BidirectionalTreeConvLSTM(nn.Module):
+    """Up the tree and down again, so that each node hears the whole tree."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.up, self.down = TreeConvLSTM(channels), SequentialConvLSTM(channels)
+
+    def forward(self, features: Tensor, parent: Tensor) -> Tensor:
+        upward = self.up(features, parent)
+        return upward + self.down(upward, parent)
+
+
+class NoRecurrence(nn.Module):
+    """Each frame on its own."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+
+    def forward(self, features: Tensor, parent: Tensor) -> Tensor:
+        return features
+
+
+Recurrence = LayerFactory(name="Recurrence", description="How the frames of a tree inform each other.")
+Recurrence.add_factory_class("none", NoRecurrence)
+Recurrence.add_factory_class("sequential", SequentialConvLSTM)
+Recurrence.add_factory_class("tree", TreeConvLSTM)
+Recurrence.add_factory_class("bidirectional_tree", BidirectionalTreeConvLSTM)

@@ -1,0 +1,82 @@
+"""The attention TreeCLSTM: a 2D U-Net over a tree's frames, with the recurrence between encoder and decoder."""
+
+from itertools import pairwise
+
+import torch
+from monai.networks.blocks import Convolution
+from torch import Tensor, nn
+
+from corotree.networks.tree_lstm import Recurrence
+
+_FRAMES_AT_ONCE = 128  # outside training; more would fall out of the CPU's cache
+
+
+def _convolutions(*channels: int) -> nn.Sequential:
+    return nn.Sequential(
+        *(Convolution(2, before, after, act="relu", norm="batch", bias=False) for before, after in pairwise(channels))
+    )
+
+
+class Attention(nn.Module):
+    """Equation 20: a weight for each channel at each pixel. The attended features are concatenated with the input."""
+
+    def __init__(self, channels: int, depth: int) -> None:
+        super().__init__()
+        last = nn.Conv2d(channels, channels, 3, padding=1)
+        self.weights = nn.Sequential(*_convolutions(*[channels] * depth), last, nn.Sigmoid())
+
+    def forward(self, features: Tensor) -> Tensor:
+        return torch.cat([features, self.weights(features) * features], 1)
+
+
+class _Up(nn.Module):
+    def __init__(self, in_channels: int, channels: int) -> None:
+        super().__init__()
+        self.enlarge = nn.ConvTranspose2d(in_channels, channels, 2, 2)
+        self.merge = _convolutions(2 * channels, channels, channels)
+
+    def forward(self, features: Tensor, skip: Tensor) -> Tensor:
+        return self.merge(torch.cat([self.enlarge(features, output_size=skip.shape[2:]), skip], 1))
+
+
+class TreeUNet(nn.Module):
+    """Frames (N, in_channels, H, W) and their forest `parent` (N,) to lumen logits (N, 1, H, W).
+
+    The paper's variants are settings: `recurrence` names an entry of `Recurrence`, and `attention` can be off.
+    """
+
+    def __init__(
+        self,
+        *,
+        in_channels: int = 3,
+        widths: tuple[int, int, int] = (16, 32, 48),
+        recurrence: str = "tree",
+        attention: bool = True,
+    ) -> None:
+        super().__init__()
+        fine, middle, coarse = widths
+        widening = 2 if attention else 1
+        self.encode_fine = _convolutions(in_channels, fine, fine)
+        self.encode_middle = nn.Sequential(nn.MaxPool2d(2), _convolutions(fine, middle, middle))
+        self.encode_coarse = nn.Sequential(nn.MaxPool2d(2), _convolutions(middle, coarse, coarse))
+        self.recurrence = Recurrence[recurrence](coarse)
+        self.attend_coarse = Attention(coarse, 3) if attention else nn.Identity()
+        self.decode_middle = _Up(widening * coarse, middle)
+        self.attend_middle = Attention(middle, 4) if attention else nn.Identity()
+        self.decode_fine = _Up(widening * middle, fine)
+        self.head = nn.Conv2d(fine, 1, 1)
+
+    def _encode(self, frames: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        fine = self.encode_fine(frames.contiguous(memory_format=torch.channels_last))
+        middle = self.encode_middle(fine)
+        return fine, middle, self.encode_coarse(middle)
+
+    def _decode(self, fine: Tensor, middle: Tensor, hidden: Tensor) -> Tensor:
+        features = self.decode_middle(self.attend_coarse(hidden), middle)
+        return self.head(self.decode_fine(self.attend_middle(features), fine))
+
+    def forward(self, frames: Tensor, parent: Tensor) -> Tensor:
+        at_once = len(frames) if self.training else _FRAMES_AT_ONCE
+        fine, middle, coarse = zip(*map(self._encode, frames.split(at_once)), strict=True)
+        hidden = self.recurrence(torch.cat(coarse), parent)
+        return torch.cat(list(map(self._decode, fine, middle, hidden.split(at_once))))

@@ -1,0 +1,1 @@
+"""The cascade from a scan to its lumen."""

@@ -1,0 +1,1 @@
+"""Agreement between a result and its label."""

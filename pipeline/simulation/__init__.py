@@ -1,0 +1,1 @@
+"""A seeded simulator of coronary CT angiography with known truth."""

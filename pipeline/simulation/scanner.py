@@ -1,0 +1,47 @@
+"""What a CT scanner does to ideal densities: blur, edge gain, correlated noise and sampling."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from corotree.pipeline.simulation.fields import Grid
+from corotree.pipeline.simulation.sites import Site
+from corotree.transforms.volume.resample import apply_weights, gaussian_weights
+
+
+@dataclass(frozen=True)
+class Scanner:
+    spacing_mm: np.ndarray
+    blur_mm: np.ndarray
+    sharpening: float
+    noise_hu: float
+    seed: int
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator, site: Site) -> "Scanner":
+        pixel, thickness, blur = (rng.uniform(*span) for span in (site.pixel_mm, site.slice_mm, site.blur_mm))
+        in_plane = np.hypot(blur * rng.uniform(0.92, 1.08, 2), 0.4 * max(pixel - 0.5, 0))
+        return cls(
+            spacing_mm=np.array([pixel, pixel, thickness]),
+            blur_mm=np.append(in_plane, np.hypot(0.85 * blur, thickness * rng.uniform(0.25, 0.5))),
+            sharpening=max(0.0, rng.uniform(*site.sharpening)),
+            noise_hu=rng.uniform(*site.noise_hu),
+            seed=int(rng.integers(2**31)),
+        )
+
+    def record(self, hu: Tensor, painted: Grid, grid: Grid) -> Tensor:
+        """Turn ideal `hu` on the grid `painted` into the scan on `grid`."""
+        rng = np.random.default_rng(self.seed)
+        kernels, grains = [], []
+        for axis, (size, step) in enumerate(zip(painted.shape, painted.spacing, strict=True)):
+            positions = (grid.axis(axis) - painted.origin[axis]) / step
+            narrow, wide = (gaussian_weights(positions, size, sigma=k * self.blur_mm[axis] / step) for k in (1, 2))
+            kernels.append(narrow + (axis < 2) * self.sharpening * (narrow - wide))
+            sigma = self.blur_mm[axis] * rng.uniform(0.6, 1.2) / grid.spacing[axis]
+            grains.append(gaussian_weights(torch.arange(grid.shape[axis]), grid.shape[axis], sigma=sigma))
+        generator = torch.Generator(grid.device).manual_seed(self.seed)
+        noise = apply_weights(torch.randn(grid.shape, generator=generator, device=grid.device), grains)
+        image = apply_weights(hu, kernels).add_(noise, alpha=self.noise_hu / float(noise.std()))
+        return image.add_(rng.uniform(-15, 15)).clamp_(-1024, 3071)

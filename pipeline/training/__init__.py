@@ -1,0 +1,1 @@
+"""Data and plumbing for the bundle's training configs."""

@@ -1,0 +1,1 @@
+"""Centerline trees from masks."""

@@ -1,0 +1,1 @@
+"""Frames cut across a tree, and the way back."""
