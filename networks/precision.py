@@ -1,6 +1,10 @@
-"""Reduced precision where the hardware has it."""
+"""Running networks in reduced precision where the hardware has it."""
+
+from collections.abc import Callable
 
 import torch
+from monai.networks import eval_mode
+from torch import Tensor, nn
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -12,3 +16,14 @@ def has_bfloat16(device: torch.device) -> bool:
 
 def fast_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device))
+
+
+def predictor(network: nn.Module) -> Callable[..., Tensor]:
+    """`network` as a function for inference: it takes tensors from any device and runs on its own."""
+
+    def predict(*inputs: Tensor) -> Tensor:
+        device = next(network.parameters()).device
+        with eval_mode(network), fast_precision(device):
+            return network(*(tensor.to(device) for tensor in inputs))
+
+    return predict

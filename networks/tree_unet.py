@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 import torch
+import torch.nn.functional as F
 from monai.networks.blocks import Convolution
 from torch import Tensor, nn
 
@@ -36,7 +37,10 @@ class _Up(nn.Module):
         self.merge = _convolutions(2 * channels, channels, channels)
 
     def forward(self, features: Tensor, skip: Tensor) -> Tensor:
-        return self.merge(torch.cat([self.enlarge(features, output_size=skip.shape[2:]), skip], 1))
+        enlarged = self.enlarge(features)
+        if enlarged.shape[2:] != skip.shape[2:]:  # pooling dropped the last row or column of an odd size
+            enlarged = F.pad(enlarged, (0, skip.shape[3] % 2, 0, skip.shape[2] % 2))
+        return self.merge(torch.cat([enlarged, skip], 1))
 
 
 class TreeUNet(nn.Module):
@@ -64,7 +68,7 @@ class TreeUNet(nn.Module):
         self.decode_middle = _Up(widening * coarse, middle)
         self.attend_middle = Attention(middle, 4) if attention else nn.Identity()
         self.decode_fine = _Up(widening * middle, fine)
-        self.head = nn.Conv2d(fine, 1, 1)
+        self.head = nn.Linear(fine, 1)  # a 1×1 convolution, but one that keeps its gradient channels-last
 
     def _encode(self, frames: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         fine = self.encode_fine(frames.contiguous(memory_format=torch.channels_last))
@@ -73,7 +77,8 @@ class TreeUNet(nn.Module):
 
     def _decode(self, fine: Tensor, middle: Tensor, hidden: Tensor) -> Tensor:
         features = self.decode_middle(self.attend_coarse(hidden), middle)
-        return self.head(self.decode_fine(self.attend_middle(features), fine))
+        features = self.decode_fine(self.attend_middle(features), fine)
+        return self.head(features.movedim(1, -1)).movedim(-1, 1)
 
     def forward(self, frames: Tensor, parent: Tensor) -> Tensor:
         at_once = len(frames) if self.training else _FRAMES_AT_ONCE

@@ -1,0 +1,64 @@
+"""The whole cascade as one MONAI inferer, from volume to volume."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from monai.data import MetaTensor
+from monai.inferers import Inferer
+from torch import nn
+
+from corotree.networks.cascade import CascadeNetwork
+from corotree.networks.precision import predictor
+from corotree.pipeline.cascade.result import Segmentation
+from corotree.transforms.centerline.dictionary import TraceCoronariesd
+from corotree.transforms.frames.dictionary import CutFramesd, DrawLumend, PasteFramesd
+from corotree.transforms.volume.dictionary import FindAorticRootd, Presegmentd
+from corotree.transforms.volume.volume import Volume
+
+logger = logging.getLogger(__name__)
+
+
+def _sha256(network: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for tensor in network.state_dict().values():
+        digest.update(tensor.cpu().numpy().tobytes())
+    return digest.hexdigest()
+
+
+class CascadeInferer(Inferer):
+    """Takes one scan in HU as a MetaTensor (1, 1, X, Y, Z) and returns its lumen mask in that shape.
+
+    The mask's `meta["segmentation"]` holds the whole `Segmentation`.
+    """
+
+    def __init__(self, solver: str = "dijkstra") -> None:
+        self.solver = solver
+
+    def stages(self, network: CascadeNetwork) -> dict[str, Callable[[dict[Hashable, Any]], dict[Hashable, Any]]]:
+        return {
+            "aortic root": FindAorticRootd(),
+            "pre-segmentation": Presegmentd(predictor(network.unet)),
+            "centerlines": TraceCoronariesd(solver=self.solver),
+            "frames": CutFramesd(),
+            "tree network": DrawLumend(predictor(network.tree)),
+            "lumen": PasteFramesd(),
+        }
+
+    def __call__(self, inputs: MetaTensor, network: CascadeNetwork, *args: Any, **kwargs: Any) -> MetaTensor:  # type: ignore[override]
+        if inputs.ndim != 5 or inputs.shape[:2] != (1, 1):
+            raise ValueError(f"got inputs of shape {tuple(inputs.shape)}; expected one scan, (1, 1, X, Y, Z)")
+        data: dict[Hashable, Any] = {"image": inputs[0]}
+        seconds = {}
+        for name, stage in self.stages(network).items():
+            start = time.perf_counter()
+            data = stage(data)
+            seconds[name] = time.perf_counter() - start
+            logger.info("%-17s %5.1f s", name, seconds[name])
+        lumen, root = Volume.of(data["pred"]), data["origin"].root
+        found = Segmentation(lumen, data["tree"], root, data["frames"], data["frame_lumen"], _sha256(network), seconds)
+        pred = MetaTensor(lumen.values[None, None]).copy_meta_from(inputs)
+        pred.meta["segmentation"] = found
+        return pred

@@ -1,0 +1,27 @@
+"""Save weights as the bundle stores them."""
+
+from pathlib import Path
+
+import torch
+from ignite.engine import Engine, Events
+from torch import nn
+
+from corotree.pipeline.outputs.atomic import staged
+from corotree.transforms.errors import InputError
+
+
+class WeightsSaver:
+    """After each epoch, writes a plain CPU state dict to `folder/name`. It refuses to replace another run's file."""
+
+    def __init__(self, network: nn.Module, folder: str | Path, name: str) -> None:
+        self.network, self.path = network, Path(folder, name)
+        if self.path.exists():
+            raise InputError(f"{self.path} exists already; choose another output_dir")
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.EPOCH_COMPLETED, self.save)
+
+    def save(self) -> None:
+        weights = {name: tensor.cpu().contiguous() for name, tensor in self.network.state_dict().items()}
+        with staged(self.path.parent) as scratch:
+            torch.save(weights, scratch / self.path.name)

@@ -1,0 +1,32 @@
+"""Stage one: from a scan to coronary trees rooted at their ostia."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from corotree.transforms.centerline.bridge import grow_from
+from corotree.transforms.centerline.trace import trace_tree
+from corotree.transforms.centerline.tree import NODE_MM, CenterlineTree
+from corotree.transforms.errors import InputError
+from corotree.transforms.volume.ostia import Origin
+from corotree.transforms.volume.volume import Volume
+from corotree.transforms.volume.voxels import Voxels
+
+_SHORTEST_TREE_MM = 15.0
+_MOST_TREES = 3  # left and right, and a conus branch or circumflex artery with its own ostium
+
+
+def trace_coronaries(scan: Volume, origin: Origin, *, solver: str = "dijkstra") -> tuple[CenterlineTree, Voxels]:
+    """The trees that are long enough to be coronaries, grown across short gaps, and the U-Net's voxels round them."""
+    mask, in_bridge = grow_from(scan, origin.root.mean_hu, origin.presegmentation, origin.ostia_ras)
+    tree = trace_tree(mask, origin.ostia_ras, solver=solver)
+    tree = replace(tree, bridged=KDTree(mask.points_ras[in_bridge]).query(tree.points_ras)[0] < NODE_MM)
+    length_mm = tree.sum_below(tree.edge_mm) * (tree.parent < 0)
+    longest = np.argsort(-length_mm)[:_MOST_TREES]
+    chosen = np.isin(np.arange(len(tree)), longest[length_mm[longest] >= _SHORTEST_TREE_MM])
+    if not chosen.any():
+        raise InputError(f"no vessel longer than {_SHORTEST_TREE_MM:g} mm leaves the aortic root")
+    tree = tree.subset(tree.sum_above(chosen) > 0)
+    traced = np.isin(mask.pieces, mask.pieces[mask.search.query(tree.points_ras[tree.roots])[1]])
+    return tree, mask[traced & ~in_bridge]

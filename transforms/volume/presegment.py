@@ -1,0 +1,76 @@
+"""Run the 3D U-Net outward from the aortic root, only on the tiles that vessels grow into."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from nibabel.affines import apply_affine, from_matvec
+from scipy import ndimage
+from torch import Tensor
+
+from corotree.transforms.volume.aorta import AorticRoot
+from corotree.transforms.volume.tissue import WORKING_MM, Tissue, unet_channels
+from corotree.transforms.volume.volume import Volume
+
+Predictor = Callable[[Tensor], Tensor]  # channels (1, 2, X, Y, Z) to logits (1, 4, X, Y, Z)
+
+_CORE, _MARGIN = 64, 12  # voxels of a tile that are kept, and of context on each side
+_CELL = 4  # growth is tracked on cells this many voxels wide
+_REACH_MM = np.array([[-150, -130, -175], [120, 130, 70]])  # from the root: holds a dilated heart
+_ROOT_MARGIN_MM = 8.0
+
+
+@dataclass(frozen=True)
+class Presegmentation:
+    """The U-Net's view on its working grid. Both volumes are zero where it did not run."""
+
+    lumen: Volume  # probability, as uint8 from 0 to 255
+    tissue: Volume  # `Tissue` classes
+    voxels: np.ndarray  # (N, 3) indices of the lumen class
+
+
+def classify(channels: Tensor, predictor: Predictor, keep: tuple[slice, ...] = ()) -> tuple[Tensor, Tensor]:
+    """Lumen probability from 0 to 255, and `Tissue` classes, of the part `keep` of one tile."""
+    logits = predictor(channels[None].contiguous(memory_format=torch.channels_last_3d))[0]
+    probability = logits[:, *keep].float().contiguous().softmax(0).cpu()
+    lumen = (probability[Tissue.LUMEN] * 255).round().byte()
+    tissue = torch.zeros_like(lumen)
+    for kind in (Tissue.POOL, Tissue.VEIN):
+        tissue.masked_fill_(probability[kind] > 0.5, kind)
+    return lumen, tissue.masked_fill_(lumen > 127, Tissue.LUMEN)
+
+
+def _working_grid(scan: Volume, root: AorticRoot) -> tuple[np.ndarray, np.ndarray]:
+    affine, shape = scan.upright_grid(WORKING_MM)
+    reach = np.rint(apply_affine(np.linalg.inv(affine), root.centre_ras) + _REACH_MM / WORKING_MM)
+    low, high = reach.clip(0, shape).astype(int)
+    return affine @ from_matvec(np.eye(3), low), high - low
+
+
+def presegment(scan: Volume, root: AorticRoot, predictor: Predictor) -> Presegmentation:
+    """Classify the tiles round `root`, then each tile that lumen from there comes within a few millimetres of."""
+    affine, shape = _working_grid(scan, root)
+    # numpy's zeros take no memory until they are written.
+    lumen, tissue = (Volume(torch.from_numpy(np.zeros(shape, np.uint8)), affine) for _ in range(2))
+    cells = np.zeros(-(-shape // _CELL), bool)
+    at_root, offsets = np.zeros_like(cells), np.ogrid[tuple(map(slice, cells.shape))]
+    for centre in lumen.to_index(root.axis_ras[::2]) / _CELL:
+        squared = sum((offset - at) ** 2 for offset, at in zip(offsets, centre, strict=True))
+        at_root |= squared < ((root.radius_mm + _ROOT_MARGIN_MM) / (_CELL * WORKING_MM)) ** 2
+
+    done: set[tuple[int, ...]] = set()
+    found, wanted = [np.empty((0, 3), int)], at_root
+    while tiles := set(map(tuple, np.unique(np.argwhere(wanted) * _CELL // _CORE, axis=0).tolist())) - done:
+        for tile in sorted(tiles):
+            corner = np.array(tile) * _CORE
+            size = np.minimum(_CORE, shape - corner)
+            hu = scan.resampled(affine @ from_matvec(np.eye(3), corner - _MARGIN), [_CORE + 2 * _MARGIN] * 3).values
+            keep, box = (tuple(map(slice, start, start + size)) for start in (np.full(3, _MARGIN), corner))
+            lumen.values[box], tissue.values[box] = classify(unet_channels(hu, root.mean_hu), predictor, keep)
+            found.append((tissue.values[box] == Tissue.LUMEN).nonzero().numpy() + corner)
+            cells[tuple((found[-1] // _CELL).T)] = True
+        done |= tiles
+        pieces = ndimage.label(ndimage.maximum_filter(cells, 3) | at_root, np.ones((3, 3, 3)))[0]
+        wanted = (pieces == pieces[at_root].max(initial=0)) & (pieces > 0)
+    return Presegmentation(lumen, tissue, np.concatenate(found))
