@@ -24,10 +24,12 @@ class PresegmentationLoss(nn.Module):
         log_probability = logits.float().contiguous().log_softmax(1)
         lumen, vein = log_probability[:, self.lumen].exp(), log_probability[:, self.vein].exp()
         recall = ((lumen * centerline).sum() + 1) / (centerline.sum() + 1)
+        in_vein = classes == self.vein
+        leak = (lumen * in_vein).sum() / (in_vein.sum() + 1)  # a vein taken for artery joins the tree
         return (
             F.nll_loss(log_probability, classes.long())
             + (1 - _soft_dice(lumen, classes == self.lumen))
-            + self.vein_weight * (1 - _soft_dice(vein, classes == self.vein))
+            + self.vein_weight * (1 - _soft_dice(vein, in_vein) + 2 * leak)
             + self.recall_weight * (1 - recall)
         )
 

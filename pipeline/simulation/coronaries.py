@@ -29,7 +29,7 @@ class Artery:
 class _Grower:
     def __init__(self, rng: np.random.Generator, heart: Heart) -> None:
         self.rng, self.heart = rng, heart
-        self.calibre = rng.uniform(0.8, 1.15)
+        self.calibre = rng.uniform(0.8, 1.25)
         self.arteries: list[Artery] = []
 
     def add(self, name: str, points: np.ndarray, radius: float, last_radius: float | None = None) -> Artery:
@@ -54,7 +54,8 @@ class _Grower:
         if relative:
             azimuth, elevation = place_of(self.heart, start)
             places = [(azimuth + turn, min(elevation + rise, 80)) for turn, rise in places]
-        points = course(self.rng, self.heart, start, places, radius)
+        in_muscle = name[:1] in ("D", "R", "O") and self.rng.random() < 0.35  # diagonals, ramus and marginals
+        points = course(self.rng, self.heart, start, places, radius, dip=in_muscle)
         # Each artery feeds its own territory, so a branch ends before it meets another.
         others = KDTree(joined(artery.balls for artery in self.arteries)[:, :3])
         meets = (others.query(points)[0] < 3.5) & (arc_length(points) > 14)
@@ -147,7 +148,7 @@ def draw_veins(rng: np.random.Generator, heart: Heart) -> np.ndarray:
 
     beside = 92 + rng.choice([-1, 1], p=[0.25, 0.75]) * uniform(4, 14)
     places = [(beside, 20), (beside + 10, -5), (135, -22), (175, uniform(-44, -28)), (225, -40), (280, -42)]
-    great = vein(point_at(heart, (beside, uniform(40, 65)), 1.5), places, uniform(0.6, 1.3), uniform(2.5, 4.8))
+    great = vein(point_at(heart, (beside, uniform(40, 65)), 1.5), places, uniform(0.8, 1.6), uniform(2.2, 4.5))
     veins = [great, vein(great[-12, :3], [(265, -5), (uniform(255, 280), uniform(35, 70))], uniform(1.4, 2.8), 0.7)]
     for ball in great[(uniform(0.15, 0.9, rng.integers(2, 6)) * len(great)).astype(int)]:
         azimuth, elevation = place_of(heart, ball[:3])

@@ -36,8 +36,8 @@ class _Painter:
     def __init__(self, chest: Chest, grid: Grid, aorta_hu: float, seed: int) -> None:
         self.chest, self.grid, self.blood, self.seed = chest, grid, aorta_hu, seed
         rng = _stream(seed, "soft tissue")
-        self.fat, self.muscle = rng.uniform(-120, -55), rng.uniform(30, 70)
-        self.myocardium = self.muscle + aorta_hu * rng.uniform(0.04, 0.17)
+        self.fat, self.muscle = rng.triangular(-130, -100, 10), rng.uniform(30, 70)
+        self.myocardium = self.muscle + aorta_hu * rng.uniform(0.04, 0.23)
         self.grain = texture(grid, rng.uniform(2, 6), rng)
         self.patches = texture(grid, rng.uniform(10, 25), rng)
         self.hu = self.fat + rng.uniform(3, 16) * self.grain
@@ -78,8 +78,9 @@ class _Painter:
         if self.near(thorax.lung, 3):
             lung = torch.maximum(thorax.lung.on(self.grid), uniform(0.5, 2.5) - self.wall)
             self.paint(lung, -920 + 380 * uniform() ** 2 + uniform(15, 60) * self.grain)
-            vessels = torch.maximum(spheres(self.grid, thorax.lung_vessels, 0.6), lung - uniform(0, 1.5))
-            self.paint(vessels, self.blood * (uniform(0.45, 1.05) + 0.1 * self.patches))
+            vessels = torch.maximum(spheres(self.grid, thorax.lung_vessels, 1.5), lung - uniform(0, 1.5))
+            self.paint(vessels - uniform(-1, 1), self.muscle)  # the sheath that they share with airways
+            self.paint(vessels, self.blood * (uniform(0.45, 1.15) + 0.1 * self.patches))
 
     def bones(self) -> None:
         uniform = _stream(self.seed, "bones").uniform
@@ -110,7 +111,7 @@ class _Painter:
         level = {"left": uniform(0.88, 1.1), "right": right, "pulmonary": right * uniform(0.9, 1.15)}
         level["caval"] = right * uniform(0.8, 2.2)
         mixing = {"left": 0.02, "pulmonary": 0.03, "right": 0.3 * uniform() ** 2, "caval": uniform(0.05, 0.35)}
-        vein_hu = self.muscle + self.blood * uniform(0.03, 0.65) * (1 + 0.1 * self.patches)
+        vein_hu = self.muscle + self.blood * rng.triangular(0, 0.5, 0.68) * (1 + 0.07 * self.patches)
         swirl, muscle = texture(self.grid, uniform(3, 10), rng), self.myocardium + 6 * self.patches
         cavities = [(c, *self.cavity(i, c)) for i, c in enumerate(heart.chambers) if self.near(c.cavity, 7)]
         for _, outer, _ in cavities:
@@ -129,14 +130,14 @@ class _Painter:
         wall_mm, plaque_hu, calcium_hu = uniform(0.6, 1.8), uniform(10, 110), self.blood + uniform(200, 1000)
         x, y, z = grid.coordinates()
         # Contrast fades towards the tips.
-        fading = 1 - uniform(0, 0.28) * (((x * x + y * y + z * z).sqrt() - 20) / 80).clamp(0, 1)
+        fading = 1 - uniform(0, 0.22) * (((x * x + y * y + z * z).sqrt() - 20) / 80).clamp(0, 1)
         blood = self.blood * uniform(0.92, 1.05) * fading * (1 + 0.03 * self.patches)
         lumen, aorta = lumen_distance(chest, grid, self.seed), chest.heart.aorta.on(grid)
         ax, ay, az = chest.heart.root_axis.tolist()
         below_valve = (ax * x + ay * y + az * z < -3) & (self.tissue == Tissue.POOL)
         leaflet = uniform(0.3, 1)
         self.paint(torch.where(below_valve, aorta.abs() - leaflet / 2, aorta - wall_mm), self.muscle + 20)
-        self.paint(self.wall, plaque_hu)
+        self.paint(self.wall, torch.where(chest.heart.left_ventricle.on(grid) < 0, self.myocardium, plaque_hu))
         calcium = torch.minimum(spheres(grid, chest.disease.calcium), spheres(grid, chest.thorax.calcium))
         self.paint(calcium, calcium_hu * (1 + 0.15 * self.patches), Tissue.OTHER)
         # One stroke for both, or a dark seam would cross each ostium.

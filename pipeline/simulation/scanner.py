@@ -23,6 +23,7 @@ class Scanner:
     def draw(cls, rng: np.random.Generator, site: Site) -> "Scanner":
         pixel, thickness, blur = (rng.uniform(*span) for span in (site.pixel_mm, site.slice_mm, site.blur_mm))
         in_plane = np.hypot(blur * rng.uniform(0.92, 1.08, 2), 0.4 * max(pixel - 0.5, 0))
+        in_plane = np.hypot(in_plane, rng.permutation([0, max(0.0, rng.uniform(*site.smear_mm))]))
         return cls(
             spacing_mm=np.array([pixel, pixel, thickness]),
             blur_mm=np.append(in_plane, np.hypot(0.85 * blur, thickness * rng.uniform(0.25, 0.5))),

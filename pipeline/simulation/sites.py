@@ -7,7 +7,7 @@ Range = tuple[float, float]
 
 @dataclass(frozen=True)
 class Site:
-    """A negative draw of sharpening or motion means none, so that a range can make them rare."""
+    """A negative draw of sharpening, motion or smear means none, so that a range can make them rare."""
 
     pixel_mm: Range
     slice_mm: Range
@@ -17,6 +17,7 @@ class Site:
     aorta_hu: Range
     motion_mm: Range  # shift between heartbeats
     burden: Range  # coronary disease, 0 to 1
+    smear_mm: Range = (0, 0)  # blur in one direction, from a heart that moves during the rotation
 
 
 SITES = {
@@ -31,5 +32,5 @@ SITES = {
 }
 
 # Training draws from ranges wider than any site's: variety is what carries over to real scans.
-ANY_SCANNER = Site((0.36, 0.6), (0.4, 0.9), (0.26, 0.68), (-0.3, 0.7), (5, 48), (220, 720), (-1.0, 1.4), (0, 1.2))
-COARSE_SCANNER = Site((0.6, 1.5), (1.0, 1.7), (0.45, 0.8), (-0.3, 0.5), (5, 28), (220, 650), (-1.0, 1.4), (0, 1.2))
+ANY_SCANNER = Site((0.36, 0.6), (0.4, 0.9), (0.26, 0.68), (-0.3, 0.7), (5, 48), (220, 720), (-1, 1.4), (0, 1.2), (-3, 0.9))
+COARSE_SCANNER = Site((0.6, 1.5), (1.0, 1.7), (0.45, 0.8), (-0.3, 0.5), (5, 28), (220, 650), (-1, 1.4), (0, 1.2), (-1, 1.1))

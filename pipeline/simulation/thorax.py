@@ -68,7 +68,7 @@ def _lung_vessels(rng: np.random.Generator) -> np.ndarray:
     vessels = []
     for start in rng.uniform((-135, -110, -120), (125, 100, 80), (rng.integers(600, 1300), 3)):
         outward = start - [np.sign(start[0]) * 40, -25, 15]
-        radius = 0.45 + 3 * rng.random() ** 3 * np.exp(-np.linalg.norm(outward) / 110)
+        radius = 0.45 + 4.5 * rng.random() ** 2 * np.exp(-np.linalg.norm(outward) / 110)
         path = wander(rng, start, unit(outward) + rng.normal(0, 0.35, 3), rng.uniform(20, 55), 0.8 * radius**0.5)
         vessels.append(tube(path, radius, 0.35 + 0.3 * radius))
         if radius > 0.9:

@@ -31,8 +31,10 @@ class _Scene:
 def _somewhere(rng: np.random.Generator, chest: Chest) -> np.ndarray:
     """Mostly on a coronary, else on something that could be taken for one."""
     thorax = chest.thorax
-    kinds = (chest.disease.lumen, chest.heart.sinuses, chest.veins, thorax.systemic_arteries, thorax.lung_vessels)
-    balls = kinds[rng.choice(len(kinds), p=(0.62, 0.18, 0.08, 0.07, 0.05))]
+    in_lung = thorax.lung_vessels[::20]
+    in_lung = in_lung[(thorax.lung.at(in_lung[:, :3]) < 0) & (thorax.sac.at(in_lung[:, :3]) < 25)]
+    kinds = (chest.disease.lumen, chest.heart.sinuses, chest.veins, thorax.systemic_arteries, in_lung)
+    balls = kinds[rng.choice(len(kinds), p=(0.58, 0.17, 0.11, 0.04, 0.1))]
     return balls[rng.integers(len(balls)), :3] + rng.normal(0, 6, 3)
 
 
@@ -63,7 +65,7 @@ class SimulatedPatches(SceneStream[_Scene]):
         order, flips = (rng.permutation(3) + 1).tolist(), (np.flatnonzero(rng.random(3) < 0.5) + 1).tolist()
         hu, label = (part[:, *box].permute(0, *order).flip(flips).contiguous() for part in (scene.hu[None], scene.label))
 
-        scanner = Scanner.draw(rng, any_scanner(rng, coarse_share=0.1))
+        scanner = Scanner.draw(rng, any_scanner(rng, coarse_share=0.13))
         working = Grid.around((0, 0, 0), self.size * WORKING_MM, WORKING_MM)
         native = Grid.around(rng.uniform(-0.3, 0.3, 3), self.size * WORKING_MM, scanner.spacing_mm)
         back = [
