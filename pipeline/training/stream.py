@@ -10,9 +10,11 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from corotree.pipeline.simulation.chest import Chest, draw_chest
 from corotree.pipeline.simulation.sites import ANY_SCANNER, COARSE_SCANNER, Site
+from corotree.transforms.errors import InputError
 
 Scene = TypeVar("Scene")
 _SCENES_PER_CHEST = 8
+_MOST_EMPTY = 50
 _TRAINING = 1  # a second word of seed, which no manifest case has: training never meets a manifest's chest
 
 
@@ -34,10 +36,16 @@ class SceneStream(IterableDataset, Generic[Scene]):
         raise NotImplementedError
 
     def _scenes(self, rng: np.random.Generator) -> Iterator[Scene]:
+        empty = 0
         while True:
             chest = draw_chest(rng, rng.uniform(*ANY_SCANNER.burden))
-            scenes = (self.scene(rng, chest) for _ in range(_SCENES_PER_CHEST))
-            yield from (scene for scene in scenes if scene is not None)
+            for _ in range(_SCENES_PER_CHEST):
+                scene = self.scene(rng, chest)
+                empty = empty + 1 if scene is None else 0
+                if empty > _MOST_EMPTY:
+                    raise InputError(f"{empty} scenes in a row showed no vessel; is the U-Net trained?")
+                if scene is not None:
+                    yield scene
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         worker = get_worker_info()

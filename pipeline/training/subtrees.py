@@ -28,6 +28,7 @@ from corotree.transforms.volume.voxels import Voxels
 _SCENE_MM = 48.0
 _BORDER_MM = 3.0  # frames nearer the scene's edge would be partly made up
 _TRUTH_MM = 0.33
+_VEIN_SHARE = 0.25  # of scenes hand the veins over as lumen: the U-Net errs so more often in real scans
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,9 @@ class SimulatedSubtrees(SceneStream[_Scene]):
 
         working = Grid.around(centre + rng.uniform(-0.25, 0.25, 3), _SCENE_MM, WORKING_MM)
         lumen, tissue = classify(unet_channels(scan.resampled(working.affine, working.shape).values, aorta_hu), self.unet)
+        if rng.random() < _VEIN_SHARE:
+            vein = tissue == Tissue.VEIN
+            lumen[vein], tissue[vein] = int(rng.integers(170, 256)), Tissue.LUMEN
         voxels = (tissue == Tissue.LUMEN).nonzero().numpy()
         if not len(voxels):
             return None

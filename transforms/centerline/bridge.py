@@ -1,6 +1,7 @@
 """Rejoin pieces of lumen that the U-Net broke off, by minimal paths through what the image shows."""
 
 import numpy as np
+from scipy.ndimage import binary_dilation, binary_erosion
 from skimage.graph import route_through_array
 
 from corotree.transforms.volume.presegment import Presegmentation
@@ -11,7 +12,8 @@ from corotree.transforms.volume.voxels import Voxels
 LONGEST_GAP_MM = 6.0
 _LEAST_VOXELS = 12  # about 3 mm of the thinnest vessel
 _LEAST_EVIDENCE, _MEAN_EVIDENCE = 0.1, 0.35
-_END_MM = 1.5
+_END_MM = 2.0
+_SHORT_GAP_MM = 2.5
 
 
 def _is_end(points: np.ndarray, at: np.ndarray) -> bool:
@@ -23,11 +25,13 @@ def _is_end(points: np.ndarray, at: np.ndarray) -> bool:
 
 def _cross(scan: Volume, aorta_hu: float, presegmentation: Presegmentation, ends: np.ndarray) -> np.ndarray | None:
     """Voxel indices of the minimal path between two `ends`, or None if no vessel shows between them."""
-    low, high = np.maximum(ends.min(0) - 5, 0), ends.max(0) + 6
+    low, high = np.maximum(ends.min(0) - 8, 0), ends.max(0) + 9
     lumen, tissue = presegmentation.lumen.crop(low, high), presegmentation.tissue.crop(low, high).values.numpy()
     brightness = scan.resampled(lumen.affine, lumen.shape).values.numpy() / aorta_hu
-    # Muscle reaches a third of the aorta's density; chambers and veins are bright but known not to be artery.
-    contrast = (brightness - 0.3) / 0.4 * ((tissue != Tissue.POOL) & (tissue != Tissue.VEIN))
+    # Muscle reaches a third of the aorta's density. A chamber is bright too, but far wider than any artery.
+    chamber = binary_dilation(binary_erosion(tissue == Tissue.POOL, iterations=5, border_value=1), iterations=8)
+    contrast = ((brightness - 0.3) / 0.4).clip(0, 1) * ~(chamber & (tissue == Tissue.POOL))
+    contrast[(tissue == Tissue.VEIN) | (brightness > 1.6)] /= 4  # a vein or calcium is crossed only as a last resort
     evidence = np.maximum(lumen.values.numpy() / 64, contrast).clip(0, 1)
     path = np.array(route_through_array(1 / (evidence + 0.02), *(ends - low))[0])
     seen = evidence[tuple(path[1:-1].T)]
@@ -51,7 +55,9 @@ def grow_from(
         for closest in by_gap[np.unique(lumen.pieces[waiting[by_gap]], return_index=True)[1]]:
             row = waiting[closest]
             piece, ends = lumen.pieces == lumen.pieces[row], np.array([front.index[nearest[closest]], lumen.index[row]])
+            # A piece that forks just past the gap shows no end, but then the vessel before the gap does.
             at_end = _is_end(lumen.points_ras[piece], lumen.points_ras[row])
+            at_end |= gap_mm[closest] < _SHORT_GAP_MM and _is_end(front.points_ras, front.points_ras[nearest[closest]])
             if at_end and (path := _cross(scan, aorta_hu, presegmentation, ends)) is not None:
                 bridges.append(path)
                 newest |= piece

@@ -14,6 +14,7 @@ from corotree.transforms.volume.volume import Volume
 from corotree.transforms.volume.voxels import Voxels
 
 _SHORTEST_TREE_MM = 15.0
+_LEVEL_MM = 35.0  # even on a tilted root the ostia differ less in height
 _MOST_TREES = 3  # left and right, and a conus branch or circumflex artery with its own ostium
 
 
@@ -23,6 +24,7 @@ def trace_coronaries(scan: Volume, origin: Origin, *, solver: str = "dijkstra") 
     tree = trace_tree(mask, origin.ostia_ras, solver=solver)
     tree = replace(tree, bridged=KDTree(mask.points_ras[in_bridge]).query(tree.points_ras)[0] < NODE_MM)
     length_mm = tree.sum_below(tree.edge_mm) * (tree.parent < 0)
+    length_mm *= np.abs(tree.points_ras[:, 2] - tree.points_ras[length_mm.argmax(), 2]) < _LEVEL_MM
     longest = np.argsort(-length_mm)[:_MOST_TREES]
     chosen = np.isin(np.arange(len(tree)), longest[length_mm[longest] >= _SHORTEST_TREE_MM])
     if not chosen.any():

@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from corotree.transforms.volume.voxels import Voxels
 
+_SPUR_MM = 1.5
 _CORE = 0.6  # radii: a path this near a traced one has joined it
 _COVER, _COVER_MM = 1.25, 0.8  # voxels within so many radii, plus so many mm, of a traced path belong to it
 
@@ -39,18 +40,25 @@ def _within(mask: Voxels, rows: np.ndarray, radii_mm: np.ndarray) -> np.ndarray:
     return np.unique(np.concatenate(mask.search.query_ball_point(mask.points_ras[rows], radii_mm, return_sorted=False)))
 
 
-def find_branches(mask: Voxels, depth_mm: np.ndarray, roots: np.ndarray, *, spur_mm: float) -> list[Branch]:
+def _stands_out(points: np.ndarray, depth_mm: np.ndarray, rows: np.ndarray, trunk: np.ndarray, radii: float) -> bool:
+    """Whether a path leaves its `trunk` behind. A spur only reaches a bump, a flared rim or the edge of a flat lumen."""
+    distance = np.linalg.norm(points[trunk] - points[rows[0]], axis=1)
+    radius = depth_mm[trunk][distance < distance.min() + 3].max()
+    return bool(np.linalg.norm(points[rows] - points[trunk[distance.argmin()]], axis=1).max() > radii * radius + _SPUR_MM)
+
+
+def find_branches(mask: Voxels, depth_mm: np.ndarray, roots: np.ndarray, *, spur_radii: float = 2.0) -> list[Branch]:
     """Cover the pieces that hold `roots` with minimal paths, longest first.
 
     One front spreads from the roots, so each voxel has one way home and loops break where the front meets itself.
-    A branch that stands out less than `spur_mm` from the wall of its parent is left out.
+    A branch must reach `spur_radii` of its trunk's radii, and a little more, from the trunk's axis.
     """
     points, (first, second), slowness = mask.points_ras, mask.edges, 1 / speed(depth_mm)
     cost = np.linalg.norm(points[first] - points[second], axis=1) * (slowness[first] + slowness[second]) / 2
     graph = csr_array((cost, (first, second)), shape=(len(mask), len(mask)))
     arrival, previous, _ = dijkstra(graph, directed=False, indices=roots, min_only=True, return_predecessors=True)
     # Of two voxels about as far along, the one nearer the axis is the better tip.
-    reach = _path_lengths(points, previous) + 1.5 * depth_mm
+    reach = _path_lengths(points, previous) + 2 * depth_mm
     covered, owner = ~np.isfinite(arrival), np.full(len(mask), -1)
     branches: list[Branch] = []
     for tip in np.argsort(-reach, kind="stable").tolist():
@@ -63,13 +71,10 @@ def find_branches(mask: Voxels, depth_mm: np.ndarray, roots: np.ndarray, *, spur
         around = _within(mask, rows, _COVER * depth_mm[rows] + _COVER_MM)
         around = around[mask.pieces[around] == mask.pieces[tip]]
         covered[around] = True
-        wall_mm = 0.0 if parent < 0 else float(depth_mm[branches[parent].rows][_nearest(points, branches[parent], rows)])
-        if np.linalg.norm(points[rows] - points[rows[0]], axis=1).max() > 0.5 * wall_mm + spur_mm:
+        if _stands_out(points, depth_mm, rows, branches[parent].rows if parent >= 0 else rows[:1], spur_radii):
             core = _within(mask, rows, _CORE * depth_mm[rows])
             owner[core[owner[core] < 0]] = len(branches)
             branches.append(Branch(rows, parent, around))
     return branches
 
 
-def _nearest(points: np.ndarray, parent: Branch, rows: np.ndarray) -> int:
-    return int(np.linalg.norm(points[parent.rows] - points[rows[0]], axis=1).argmin())

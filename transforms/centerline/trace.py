@@ -9,13 +9,13 @@ from scipy.spatial import KDTree
 
 from corotree.transforms.centerline.itk_solver import itk_path
 from corotree.transforms.centerline.paths import Branch, find_branches
-from corotree.transforms.centerline.polyline import resample, smooth, unit
+from corotree.transforms.centerline.polyline import arc_length, resample, smooth, unit
 from corotree.transforms.centerline.tree import NODE_MM, CenterlineTree
 from corotree.transforms.errors import InputError
 from corotree.transforms.volume.voxels import Voxels
 
-SPUR_MM = 2.0
 _END_MM = 6.0  # how much of a vessel's end is measured to find the widest
+_HEIGHT_MM = 250.0  # between ends of like width the higher wins: coronaries and airways run downward
 _FARTHEST_ROOT_MM = 10.0
 
 
@@ -35,38 +35,49 @@ def _pull_inside(mask: Voxels, points: np.ndarray) -> np.ndarray:
 
 def _centre(mask: Voxels, line: np.ndarray, around: np.ndarray, *, hold_start: bool) -> np.ndarray:
     """Smooth a path and move it, across its own direction, to the centroid of the voxels round it."""
-    voxels = mask.points_ras[around]
-    line = smooth(resample(line, NODE_MM), 2.0)
+    voxels, line = mask.points_ras[around], resample(line, NODE_MM)
+    radius = gaussian_filter1d(mask.depth_mm(line), 3, mode="nearest")
+    # Work in steps that grow with the radius: finer steps would let a wide vessel's line curl up.
+    steps = arc_length(line[:2])[1] * np.cumsum(1 / np.maximum(NODE_MM, 0.45 * radius))
+    wanted = np.linspace(steps[0], steps[-1], max(3, round(steps[-1] - steps[0]) + 1))
+    *columns, radius = (np.interp(wanted, steps, column) for column in (*line.T, radius))
+    line = smooth(np.column_stack(columns), 1.5)
     for _ in range(2):
         distance, node = KDTree(line).query(voxels)
-        depth = gaussian_filter1d(mask.depth_mm(line), 3, mode="nearest")
-        own = distance < 1.3 * depth[node] + mask.spacing_mm.mean()
+        own = distance < 1.3 * radius[node] + mask.spacing_mm.mean()
         offsets = np.column_stack([voxels - line[node], np.ones(len(node))])[own]
         sums = gaussian_filter1d(np.column_stack([np.bincount(node[own], c, len(line)) for c in offsets.T]), 1.5, axis=0)
         shift, tangents = sums[:, :3] / np.maximum(sums[:, 3:], 1e-6), unit(np.gradient(line, axis=0))
         shift -= (shift * tangents).sum(1, keepdims=True) * tangents
         if hold_start:
-            shift *= np.minimum(np.arange(len(line)) * NODE_MM / (2 * depth[0]), 1)[:, None]
+            shift *= np.minimum(arc_length(line) / (2 * radius[0]), 1)[:, None]
         line = smooth(line + shift, 1.2)
-    line = resample(smooth(_pull_inside(mask, line), 0.8), NODE_MM)
-    return _pull_inside(mask, line)
+    line = smooth(_pull_inside(mask, resample(line, NODE_MM)), 0.8)
+    return _pull_inside(mask, resample(line, NODE_MM))
+
+
+def _best_of_each(pieces: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """For each distinct piece, in order, where its highest score stands."""
+    ranked = np.argsort(-scores, kind="stable")
+    return ranked[np.unique(pieces[ranked], return_index=True)[1]]
 
 
 def _widest_ends(mask: Voxels, depth_mm: np.ndarray, pieces: np.ndarray) -> np.ndarray:
-    """For each piece, the row of the vessel end that is widest: a tree is thickest where it begins."""
-    by_depth = np.argsort(-depth_mm, kind="stable")
-    deepest = by_depth[np.unique(mask.pieces[by_depth], return_index=True)[1]][pieces]
-    widest = {int(mask.pieces[row]): (0.0, row) for row in deepest}
-    branches = find_branches(mask, depth_mm, deepest, spur_mm=SPUR_MM)
-    for branch in branches:
-        points, piece = mask.points_ras[branch.rows], int(mask.pieces[branch.rows[0]])
-        width = np.median(depth_mm[branch.rows][np.linalg.norm(points - points[-1], axis=1) < _END_MM])
-        widest[piece] = max(widest[piece], (width, branch.rows[-1]))
-    for row in deepest:  # the deepest voxel may itself be an end, with no branch behind it
-        leaving = [b for b in branches if mask.pieces[b.rows[0]] == mask.pieces[row]]
-        if sum(np.linalg.norm(mask.points_ras[b.rows[0]] - mask.points_ras[row]) < 2 * depth_mm[row] for b in leaving) == 1:
-            widest[int(mask.pieces[row])] = (depth_mm[row], row)
-    return np.array([row for _, row in widest.values()], int)
+    """For each of `pieces`, the row of the vessel end that is widest: a tree is thickest where it begins."""
+    points = mask.points_ras
+    from_deepest = np.linalg.norm(points - points[_best_of_each(mask.pieces, depth_mm)][mask.pieces], axis=1)
+    starts = _best_of_each(mask.pieces, from_deepest + 2 * depth_mm)[pieces]
+    branches = find_branches(mask, depth_mm, starts, spur_radii=0.8)  # an ostium may be only a stub
+    lines = [branch.rows[::-1] for branch in branches] + [branch.rows for branch in branches if branch.parent < 0]
+    if not lines:
+        return starts
+    traced = np.concatenate([branch.rows for branch in branches])
+    tails = [rows[np.linalg.norm(points[rows] - points[rows[0]], axis=1) < _END_MM] for rows in lines]
+    ends = np.array([rows[(depth_mm[rows] >= 0.6 * depth_mm[rows].max()).argmax()] for rows in tails])  # off the rim
+    # The end itself tells a trunk from a twig beside it; its surroundings tell a trunk from a blunt distal tip.
+    near = KDTree(points[traced]).query_ball_point(points[ends], 3 * _END_MM)
+    width = np.add([depth_mm[rows].mean() for rows in tails], [depth_mm[traced[rows]].max() for rows in near])
+    return ends[_best_of_each(mask.pieces[ends], np.log(width) + points[ends, 2] / _HEIGHT_MM)]
 
 
 def trace_tree(mask: Voxels, roots_ras: np.ndarray | None = None, *, solver: str = "dijkstra") -> CenterlineTree:
@@ -84,7 +95,7 @@ def trace_tree(mask: Voxels, roots_ras: np.ndarray | None = None, *, solver: str
     lines: list[np.ndarray] = []
     nodes: list[np.ndarray] = []  # each line's node numbers; a side branch begins on a node of its parent
     parents, count = [], 0
-    for branch in find_branches(mask, depth_mm, roots, spur_mm=SPUR_MM):
+    for branch in find_branches(mask, depth_mm, roots):
         line, origin = SOLVERS[solver](mask, depth_mm, branch), -1
         if branch.parent >= 0:
             joint = np.linalg.norm(lines[branch.parent] - line[0], axis=1).argmin()
@@ -95,5 +106,5 @@ def trace_tree(mask: Voxels, roots_ras: np.ndarray | None = None, *, solver: str
         parents.append(np.append(origin, nodes[-1][:-1]))
         count += len(line)
     if not lines:
-        raise InputError(f"the mask holds only specks; expected a vessel longer than {SPUR_MM:g} mm")
+        raise InputError("the mask holds only specks or blobs; expected a vessel several times as long as it is wide")
     return CenterlineTree.build(np.vstack(lines), np.concatenate(parents), mask.depth_mm(np.vstack(lines)))
