@@ -10,7 +10,7 @@ def _soft_dice(probability: Tensor, truth: Tensor, dims: tuple[int, ...] | None 
 
 
 class PresegmentationLoss(nn.Module):
-    """Cross-entropy, Dice of lumen and vein, and recall of the centerline, where a thin vessel counts as much as a wide.
+    """Cross-entropy, Dice of lumen and vein, and recall of the centerline, where thin vessels count as much as wide.
 
     `label` is (B, 2, ...): the class of each voxel, and 1 on the centerline.
     """

@@ -1,4 +1,4 @@
-"""The tree-structured ConvLSTM of Kong et al., run on all the nodes of a tree level at once.
+"""The paper's tree-structured ConvLSTM, run on all the nodes of a tree level at once.
 
 A forest is a vector `parent`, with -1 at each root. Its nodes may come in any order.
 """

@@ -62,5 +62,7 @@ def select(cases: list[Case], **wanted: str | None) -> list[Case]:
     given = {name: value for name, value in wanted.items() if value is not None}
     chosen = [case for case in cases if all(getattr(case, name) == value for name, value in given.items())]
     if not chosen:
-        raise InputError("the manifest has no case" + "".join(f" with {name} {value!r}" for name, value in given.items()))
+        raise InputError(
+            "the manifest has no case" + "".join(f" with {name} {value!r}" for name, value in given.items())
+        )
     return chosen

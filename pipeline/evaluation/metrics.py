@@ -21,7 +21,7 @@ def dice(pred: Volume, label: Volume) -> float:
 
 
 def cl_dice(pred: Volume, label: Volume) -> float:
-    """Harmonic mean of the share of each mask's skeleton that lies in the other mask (Shit et al. 2021)."""
+    """Harmonic mean of the share of each mask's skeleton that lies in the other mask."""
     first, second = _cropped(pred, label)
     precision, recall = (
         other[skeletonize(mask)].mean() if mask.any() else 0.0 for mask, other in ((first, second), (second, first))

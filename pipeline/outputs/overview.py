@@ -49,7 +49,12 @@ def _projection(found: Segmentation, scan: Volume, colours: np.ndarray, title: s
     for node in tree.roots:
         draw.circle((x[node], y[node]), 4 * scale, outline=_INK, width=2)
     draw.line((10, _PANEL - 10, 10 + 20 * scale, _PANEL - 10), _INK, 2)
-    for at, text in (((10, _PANEL - 32), "20 mm"), ((8, 6), title), ((6, _PANEL / 2), letters[0]), ((_PANEL / 2, 6), letters[1])):
+    for at, text in (
+        ((10, _PANEL - 32), "20 mm"),
+        ((8, 6), title),
+        ((6, _PANEL / 2), letters[0]),
+        ((_PANEL / 2, 6), letters[1]),
+    ):
         _write(image, at, text)
     return image
 
@@ -100,5 +105,7 @@ def draw_overview(found: Segmentation, scan: Volume) -> Image.Image:
         _write(page, (_GAP, top + 3), f"Ostium to tip, straightened: {tree.edge_mm[path].sum():.0f} mm")
         page.paste(strip, (_GAP, top + _LINE))
         top += strip.height + _LINE
-    _write(page, (_GAP, top + _GAP), "Rings are ostia; yellow is a bridged gap. Research use only, not a medical device.")
+    _write(
+        page, (_GAP, top + _GAP), "Rings are ostia; yellow is a bridged gap. Research use only, not a medical device."
+    )
     return page

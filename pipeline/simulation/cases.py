@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from corotree.pipeline.simulation.chest import draw_chest
-from corotree.pipeline.simulation.fields import CPU, Grid
 from corotree.pipeline.simulation.examination import Examination
+from corotree.pipeline.simulation.fields import CPU, Grid
 from corotree.pipeline.simulation.sites import Site
 
 

@@ -78,7 +78,9 @@ class _Grower:
         main = self.add("LM", self.stem(0, point_at(heart, (115, -28), 4), uniform(5, 16)), radius, 0.92 * radius)
         fork = main.balls[-1, :3]
         places: list[Place] = [(96, 0), (92, 22), (92, 50), (120, 78), (265, 68)][: rng.integers(4, 6)]
-        lad = self.add("LAD", course(rng, heart, fork, places, 1.8, dip=rng.random() < 0.2), radius * uniform(0.72, 0.9))
+        lad = self.add(
+            "LAD", course(rng, heart, fork, places, 1.8, dip=rng.random() < 0.2), radius * uniform(0.72, 0.9)
+        )
         for number, share in enumerate(np.sort(uniform(0.08, 0.55, rng.integers(1, 4))), 1):
             turn, rise = uniform(30, 65), uniform(25, 60)
             self.branch(f"D{number}", lad, share, [(0.6 * turn, 0.35 * rise), (turn, rise)], 1.35, relative=True)
@@ -93,7 +95,9 @@ class _Grower:
         if dominance != "left":
             places.append((end + 12, uniform(-12, 25)))
         width = radius * (uniform(0.75, 0.9) if dominance == "left" else uniform(0.55, 0.8))
-        lcx = self.add("LCX", course(rng, heart, fork, places, 1.6), width, 0.6 * width if dominance == "left" else None)
+        lcx = self.add(
+            "LCX", course(rng, heart, fork, places, 1.6), width, 0.6 * width if dominance == "left" else None
+        )
         for number, share in enumerate(np.sort(uniform(0.18, 0.72, rng.integers(1, 4))), 1):
             turn, rise = uniform(-5, 25), uniform(45, 85)
             self.branch(f"OM{number}", lcx, share, [(turn, 0.4 * rise), (turn, rise)], 1.4, relative=True)
@@ -107,7 +111,9 @@ class _Grower:
         small = dominance == "left"
         radius = self.calibre * (uniform(1.1, 1.5) if small else uniform(1.5, 2.3))
         stem = self.stem(1, point_at(heart, (35, -26), 4), uniform(5, 9))
-        places: list[Place] = [(20, -25), (-10, -24), (-25, 5)] if small else [(20, -25), (-15, -24), (-50, -26), (-85, -28)]
+        places: list[Place] = (
+            [(20, -25), (-10, -24), (-25, 5)] if small else [(20, -25), (-15, -24), (-50, -26), (-85, -28)]
+        )
         points = np.vstack([stem[:-1], course(rng, heart, stem[-1], places, radius + uniform(0, 2.5))])
         rca = self.add("RCA", go_round(heart, points[::3], -9), radius, None if small else radius * uniform(0.55, 0.8))
         self.branch("AM", rca, uniform(0.3, 0.6), [(3, 25), (uniform(-10, 25), uniform(40, 75))], 1.1, relative=True)

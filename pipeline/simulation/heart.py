@@ -53,7 +53,9 @@ class _Layout:
         self.scale = rng.uniform(0.85, 1.15)
         self.pose = Rotation.from_rotvec(rng.normal(0, 0.11, 3)).as_matrix()
         bulges = [texture(HEART_GRID, 30, rng) * rng.uniform(0.8, 2.2) for _ in range(3)]
-        self.positions = torch.stack([axis + bulge for axis, bulge in zip(HEART_GRID.coordinates(), bulges, strict=True)])
+        self.positions = torch.stack(
+            [axis + bulge for axis, bulge in zip(HEART_GRID.coordinates(), bulges, strict=True)]
+        )
 
     def place(self, typical: object, spread_mm: float = 2.5) -> np.ndarray:
         points = np.array(typical, float)
@@ -94,7 +96,9 @@ def _appendage(layout: _Layout, atrium: np.ndarray, over: np.ndarray) -> tuple[T
     tip = over + rng.normal(0, 3, 3)
     body = layout.vessel(np.array([neck, (neck + tip) / 2 + layout.place((-5, -2, 4)), tip]), 9, 5.5)
     fingers = [
-        tube(wander(rng, tip, unit(tip - neck) + rng.normal(0, 0.8, 3), rng.uniform(8, 17), 0.5), 3, rng.uniform(0.7, 2))
+        tube(
+            wander(rng, tip, unit(tip - neck) + rng.normal(0, 0.8, 3), rng.uniform(8, 17), 0.5), 3, rng.uniform(0.7, 2)
+        )
         for _ in range(rng.integers(0, 6))
     ]
     return body, joined(fingers)
@@ -133,7 +137,9 @@ def draw_heart(rng: np.random.Generator) -> Heart:
     ]
     left = union(layout.blob(left_atrium, (28, 17, 22)), inflow, *pulmonary_veins, blend_mm=5)
     left = union(torch.maximum(left, uniform(1, 3) - aorta), outflow, blend_mm=1)
-    appendage, lobes = _appendage(layout, left_atrium, base + 1.25 * width * anterior - 0.55 * width * septum - 4 * apex)
+    appendage, lobes = _appendage(
+        layout, left_atrium, base + 1.25 * width * anterior - 0.55 * width * septum - 4 * apex
+    )
 
     conus = right_centre + 0.45 * width * anterior + 6 * apex
     valve = (root_radius + 15) * unit(place((-14, 24, 12), 2))
@@ -163,7 +169,9 @@ def draw_heart(rng: np.random.Generator) -> Heart:
         Chamber(clear_of(right_appendage, aorta), "right", uniform(0.4, 1.5), ridged=True, lobed=True),
         Chamber(clear_of(upper_cava, aorta, left, pulmonary), "caval", uniform(0.4, 1.2)),
         Chamber(clear_of(pulmonary, *left_heart), "pulmonary", uniform(0.6, 2)),
-        Chamber(clear_of(appendage, aorta, pulmonary), "left", uniform(0.4, 1.5), ridged=rng.random() < 0.7, lobed=True),
+        Chamber(
+            clear_of(appendage, aorta, pulmonary), "left", uniform(0.4, 1.5), ridged=rng.random() < 0.7, lobed=True
+        ),
         Chamber(Field(left_cavity, HEART_GRID), "left", 0.0, ridged=True),
         Chamber(Field(left, HEART_GRID), "left", uniform(0.6, 2.5)),
     ]

@@ -51,7 +51,9 @@ class _Painter:
         if tissue is not None:
             self.tissue.masked_fill_(distance < 0, tissue)
 
-    def tubes(self, balls: np.ndarray, value: Tensor | float, tissue: Tissue | None = None, *, gap_mm: float = 0.3) -> None:
+    def tubes(
+        self, balls: np.ndarray, value: Tensor | float, tissue: Tissue | None = None, *, gap_mm: float = 0.3
+    ) -> None:
         """Paint tubes that keep `gap_mm` from the coronary wall."""
         distance = spheres(self.grid, balls, 0.6)
         if distance.min() < 1:
@@ -69,7 +71,9 @@ class _Painter:
         self.paint(torch.maximum(stray, cage), self.muscle + uniform(0, 50))
         self.paint(2 * (self.grain + uniform(2.2, 3.5)), self.muscle)
         self.paint(thorax.organs.on(grid), self.muscle + uniform(0, 70) + 5 * self.grain)
-        self.hu += (1 - sac.abs() / 0.8).clamp_min(0) * uniform(0, 110) * (self.patches + 0.7).clamp(0, 1)  # pericardium
+        self.hu += (
+            (1 - sac.abs() / 0.8).clamp_min(0) * uniform(0, 110) * (self.patches + 0.7).clamp(0, 1)
+        )  # pericardium
         self.tubes(thorax.systemic_veins, self.muscle + self.blood * uniform(0, 0.5), gap_mm=2)
         self.tubes(thorax.systemic_arteries, self.blood * uniform(0.8, 1.05), gap_mm=2)
 

@@ -54,9 +54,15 @@ def go_round(heart: Heart, points: np.ndarray, clearance_mm: np.ndarray | float)
 
 
 def course(
-    rng: np.random.Generator, heart: Heart, start: np.ndarray, places: Sequence[Place], radius_mm: float, *, dip: bool = False
+    rng: np.random.Generator,
+    heart: Heart,
+    start: np.ndarray,
+    places: Sequence[Place],
+    radius_mm: float,
+    *,
+    dip: bool = False,
 ) -> np.ndarray:
-    """A winding curve from `start` through the fat above `places`. With `dip` it tunnels through muscle for a stretch."""
+    """A winding curve from `start` through the fat above `places`. With `dip`, part of it runs in muscle."""
     targets = _directions(heart, np.array(places) + rng.normal(0, 3.5, (len(places), 2)))
     directions = unit(spline(np.vstack([unit(start - heart.centre), targets]), 0.02))
     along = arc_length(_cast(heart, directions, np.full(len(directions), 2.0)))

@@ -63,13 +63,17 @@ class SimulatedPatches(SceneStream[_Scene]):
             corner = rng.choice(scene.axis_voxels) - rng.integers(self.size // 6, 5 * self.size // 6, 3)
         box = [slice(start, start + self.size) for start in corner.clip(0, _SCENE_VOXELS - self.size)]
         order, flips = (rng.permutation(3) + 1).tolist(), (np.flatnonzero(rng.random(3) < 0.5) + 1).tolist()
-        hu, label = (part[:, *box].permute(0, *order).flip(flips).contiguous() for part in (scene.hu[None], scene.label))
+        hu, label = (
+            part[:, *box].permute(0, *order).flip(flips).contiguous() for part in (scene.hu[None], scene.label)
+        )
 
         scanner = Scanner.draw(rng, any_scanner(rng, coarse_share=0.13))
         working = Grid.around((0, 0, 0), self.size * WORKING_MM, WORKING_MM)
         native = Grid.around(rng.uniform(-0.3, 0.3, 3), self.size * WORKING_MM, scanner.spacing_mm)
         back = [
-            linear_weights((working.axis(axis) - native.origin[axis]) / step, native.shape[axis], step=WORKING_MM / step)
+            linear_weights(
+                (working.axis(axis) - native.origin[axis]) / step, native.shape[axis], step=WORKING_MM / step
+            )
             for axis, step in enumerate(native.spacing)
         ]
         image = apply_weights(scanner.record(hu[0], working, native), back)

@@ -71,7 +71,9 @@ class SimulatedSubtrees(SceneStream[_Scene]):
         scan, aorta_hu = Volume(examination.image(native), native.affine), examination.aorta_hu * rng.uniform(0.92, 1.1)
 
         working = Grid.around(centre + rng.uniform(-0.25, 0.25, 3), _SCENE_MM, WORKING_MM)
-        lumen, tissue = classify(unet_channels(scan.resampled(working.affine, working.shape).values, aorta_hu), self.unet)
+        lumen, tissue = classify(
+            unet_channels(scan.resampled(working.affine, working.shape).values, aorta_hu), self.unet
+        )
         if rng.random() < _VEIN_SHARE:
             vein = tissue == Tissue.VEIN
             lumen[vein], tissue[vein] = int(rng.integers(170, 256)), Tissue.LUMEN

@@ -1,66 +1,95 @@
 """Rejoin pieces of lumen that the U-Net broke off, by minimal paths through what the image shows."""
 
+from dataclasses import dataclass
+
 import numpy as np
-from scipy.ndimage import binary_dilation, binary_erosion
+from scipy.ndimage import binary_dilation, binary_erosion, gaussian_filter
 from skimage.graph import route_through_array
 
+from corotree.transforms.centerline.ends import rootless_branches, tails
+from corotree.transforms.centerline.polyline import unit
 from corotree.transforms.volume.presegment import Presegmentation
 from corotree.transforms.volume.tissue import WORKING_MM, Tissue
 from corotree.transforms.volume.volume import Volume
 from corotree.transforms.volume.voxels import Voxels
 
-LONGEST_GAP_MM = 6.0
-_LEAST_VOXELS = 12  # about 3 mm of the thinnest vessel
-_LEAST_EVIDENCE, _MEAN_EVIDENCE = 0.1, 0.35
-_END_MM = 2.0
-_SHORT_GAP_MM = 2.5
+LONGEST_GAP_MM = 14.0
+_LEAST_VOXELS = 10  # about 3 mm of the thinnest vessel
+_TOUCHING_MM = 2.0  # nearer than this, a tip's direction says little
+_LEAST_EVIDENCE = 0.25
+_RIDGE_CONTRAST = 0.12  # of the aorta's HU: what a thin artery stands above muscle once blurred
 
 
-def _is_end(points: np.ndarray, at: np.ndarray) -> bool:
-    """Whether a vessel stops at `at`, and does not just pass by as a crossing vein would."""
-    near = points[np.linalg.norm(points - at, axis=1) < 6]
-    along = (near - at) @ np.linalg.svd(near - near.mean(0), full_matrices=False)[2][0]
-    return bool(min(-along.min(), along.max()) < _END_MM)
+@dataclass(frozen=True, order=True)
+class _Gap:
+    """From a vessel's tip to a voxel of another piece. `detour_mm` is its length, increased if the tip must turn."""
+
+    detour_mm: float
+    tip: int
+    target: int
 
 
-def _cross(scan: Volume, aorta_hu: float, presegmentation: Presegmentation, ends: np.ndarray) -> np.ndarray | None:
-    """Voxel indices of the minimal path between two `ends`, or None if no vessel shows between them."""
+def _gaps(lumen: Voxels) -> list[_Gap]:
+    """For each tip, the best target in each piece that lies ahead of it; the shortest first."""
+    points, gaps = lumen.points_ras, []
+    for tail in tails(lumen, rootless_branches(lumen, np.unique(lumen.pieces))):
+        tip = tail[0]
+        rows = np.array(lumen.search.query_ball_point(points[tip], LONGEST_GAP_MM))
+        rows = rows[lumen.pieces[rows] != lumen.pieces[tip]]
+        offsets = points[rows] - points[tip]
+        distance, ahead = np.linalg.norm(offsets, axis=1), unit(offsets) @ unit(points[tip] - points[tail].mean(0))
+        detour = np.where((ahead > 0.3) | (distance < _TOUCHING_MM), distance * (2.5 - 1.5 * ahead), np.inf)
+        for piece in np.unique(lumen.pieces[rows[np.isfinite(detour)]]):
+            best = np.where(lumen.pieces[rows] == piece, detour, np.inf).argmin()
+            gaps.append(_Gap(detour[best], tip, rows[best]))
+    return sorted(gaps)
+
+
+def _route(
+    scan: Volume, aorta_hu: float, presegmentation: Presegmentation, ends: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Voxel indices of the minimal path between two `ends`, and from 0 to 1 how much each looks like an artery."""
     low, high = np.maximum(ends.min(0) - 8, 0), ends.max(0) + 9
     lumen, tissue = presegmentation.lumen.crop(low, high), presegmentation.tissue.crop(low, high).values.numpy()
-    brightness = scan.resampled(lumen.affine, lumen.shape).values.numpy() / aorta_hu
-    # Muscle reaches a third of the aorta's density. A chamber is bright too, but far wider than any artery.
-    chamber = binary_dilation(binary_erosion(tissue == Tissue.POOL, iterations=5, border_value=1), iterations=8)
-    contrast = ((brightness - 0.3) / 0.4).clip(0, 1) * ~(chamber & (tissue == Tissue.POOL))
-    contrast[(tissue == Tissue.VEIN) | (brightness > 1.6)] /= 4  # a vein or calcium is crossed only as a last resort
-    evidence = np.maximum(lumen.values.numpy() / 64, contrast).clip(0, 1)
-    path = np.array(route_through_array(1 / (evidence + 0.02), *(ends - low))[0])
-    seen = evidence[tuple(path[1:-1].T)]
-    plausible = seen.min() >= _LEAST_EVIDENCE and seen.mean() >= _MEAN_EVIDENCE
-    return path[1:-1] + low if plausible and len(path) * WORKING_MM <= 1.5 * LONGEST_GAP_MM else None
+    brightness = (scan.resampled(lumen.affine, lumen.shape).values.numpy() / aorta_hu).clip(0, None)
+    ridge = (
+        gaussian_filter(brightness.clip(0, 1), 0.8) - gaussian_filter(brightness.clip(0, 1), 2.5)
+    ) / _RIDGE_CONTRAST
+    contrast = np.maximum(ridge, (brightness - 0.5) / 0.3).clip(0, 1)
+    # A chamber is bright too, but far wider than any artery. A vein or calcium is crossed only as a last resort.
+    pool = tissue == Tissue.POOL
+    contrast[pool & binary_dilation(binary_erosion(pool, iterations=5, border_value=1), iterations=8)] = 0
+    contrast[(tissue == Tissue.VEIN) | (brightness > 1.6)] *= 0.4
+    evidence = np.maximum(np.sqrt(lumen.values.numpy() / 128), contrast).clip(0, 1)
+    path = np.array(route_through_array(1 / (evidence + 0.1), *(ends - low))[0])[1:-1]
+    return path + low, evidence[tuple(path.T)]
 
 
 def grow_from(
     scan: Volume, aorta_hu: float, presegmentation: Presegmentation, starts_ras: np.ndarray
 ) -> tuple[Voxels, np.ndarray]:
-    """The lumen that can be reached from `starts_ras`, and for each of its voxels whether it is part of a bridge."""
+    """The lumen that can be reached from `starts_ras`, and for each of its voxels whether it is part of a bridge.
+
+    The longer the piece beyond a gap, the longer and fainter the gap may be.
+    """
     lumen = Voxels(presegmentation.voxels, presegmentation.lumen.affine)
-    newest = np.isin(lumen.pieces, lumen.pieces[lumen.search.query(starts_ras)[1]])
-    sizeable = np.bincount(lumen.pieces)[lumen.pieces] >= _LEAST_VOXELS
-    reached, bridges = newest.copy(), []
-    while newest.any():
-        front, waiting = lumen[newest], np.flatnonzero(sizeable & ~reached)
-        gap_mm, nearest = front.search.query(lumen.points_ras[waiting], distance_upper_bound=LONGEST_GAP_MM)
-        by_gap = np.argsort(gap_mm, kind="stable")[: np.isfinite(gap_mm).sum()]
-        newest = np.zeros_like(newest)
-        for closest in by_gap[np.unique(lumen.pieces[waiting[by_gap]], return_index=True)[1]]:
-            row = waiting[closest]
-            piece, ends = lumen.pieces == lumen.pieces[row], np.array([front.index[nearest[closest]], lumen.index[row]])
-            # A piece that forks just past the gap shows no end, but then the vessel before the gap does.
-            at_end = _is_end(lumen.points_ras[piece], lumen.points_ras[row])
-            at_end |= gap_mm[closest] < _SHORT_GAP_MM and _is_end(front.points_ras, front.points_ras[nearest[closest]])
-            if at_end and (path := _cross(scan, aorta_hu, presegmentation, ends)) is not None:
-                bridges.append(path)
-                newest |= piece
-        reached |= newest
-    grown = Voxels(np.vstack([lumen.index[reached], *bridges]), lumen.affine)
+    sizeable = np.bincount(lumen.pieces) >= _LEAST_VOXELS
+    sizeable[lumen.pieces[lumen.search.query(starts_ras)[1]]] = True
+    lumen = lumen[sizeable[lumen.pieces]]
+    reached = set(lumen.pieces[lumen.search.query(starts_ras)[1]])
+    gaps, bridges = _gaps(lumen), []
+    while gap := next(
+        (g for g in gaps if (lumen.pieces[g.tip] in reached) != (lumen.pieces[g.target] in reached)), None
+    ):
+        gaps.remove(gap)
+        (piece,) = set(lumen.pieces[[gap.tip, gap.target]]) - reached
+        span_mm = np.linalg.norm(np.ptp(lumen.points_ras[lumen.pieces == piece], axis=0))
+        if gap.detour_mm > 4 + 0.6 * span_mm:
+            continue
+        path, evidence = _route(scan, aorta_hu, presegmentation, lumen.index[[gap.tip, gap.target]])
+        unseen_mm = (1 - evidence).sum() * WORKING_MM
+        if evidence.mean() >= _LEAST_EVIDENCE and unseen_mm <= min(1.5 + 0.06 * span_mm, 4.5):
+            bridges.append(path)
+            reached.add(piece)
+    grown = Voxels(np.vstack([lumen.index[np.isin(lumen.pieces, list(reached))], *bridges]), lumen.affine)
     return grown, lumen.rows(grown.index) < 0

@@ -14,7 +14,7 @@ from corotree.transforms.volume.volume import Volume
 from corotree.transforms.volume.voxels import Voxels
 
 _SHORTEST_TREE_MM = 15.0
-_LEVEL_MM = 35.0  # even on a tilted root the ostia differ less in height
+_LEVEL_MM = 30.0  # even on a tilted root the ostia differ less in height
 _MOST_TREES = 3  # left and right, and a conus branch or circumflex artery with its own ostium
 
 

@@ -12,14 +12,14 @@ _PAD = 3
 _OUTSIDE_SPEED = 1e-3  # of the slowest voxel in the mask: the descent needs finite arrival times next to the wall
 
 
-def itk_path(mask: Voxels, depth_mm: np.ndarray, branch: Branch) -> np.ndarray:
+def itk_path(mask: Voxels, branch: Branch) -> np.ndarray:
     """Points in RAS mm between the branch's two ends, by fast marching and descent of the arrival time."""
     itk, found = optional_import("itk")
     if not found or not hasattr(itk, "SpeedFunctionToPathFilter"):
         raise InputError("the itk solver is not installed; install the package with its `itk` extra")
     index, spacing = mask.index[branch.around], mask.spacing_mm
     corner = index.min(0) - _PAD
-    speeds = speed(depth_mm[branch.around] / depth_mm[branch.around].max())
+    speeds = speed(mask.depths_mm[branch.around] / mask.depths_mm[branch.around].max())
     dense = np.full(index.max(0) - corner + _PAD + 1, _OUTSIDE_SPEED * speeds.min(), np.float32)
     dense[tuple((index - corner).T)] = speeds
     image = itk.image_from_array(np.ascontiguousarray(dense.T))

@@ -41,18 +41,23 @@ def _within(mask: Voxels, rows: np.ndarray, radii_mm: np.ndarray) -> np.ndarray:
 
 
 def _stands_out(points: np.ndarray, depth_mm: np.ndarray, rows: np.ndarray, trunk: np.ndarray, radii: float) -> bool:
-    """Whether a path leaves its `trunk` behind. A spur only reaches a bump, a flared rim or the edge of a flat lumen."""
+    """Whether a path leaves its `trunk` behind. A spur only reaches a bump, a rim or the edge of a flat lumen."""
     distance = np.linalg.norm(points[trunk] - points[rows[0]], axis=1)
     radius = depth_mm[trunk][distance < distance.min() + 3].max()
-    return bool(np.linalg.norm(points[rows] - points[trunk[distance.argmin()]], axis=1).max() > radii * radius + _SPUR_MM)
+    return bool(
+        np.linalg.norm(points[rows] - points[trunk[distance.argmin()]], axis=1).max() > radii * radius + _SPUR_MM
+    )
 
 
-def find_branches(mask: Voxels, depth_mm: np.ndarray, roots: np.ndarray, *, spur_radii: float = 2.0) -> list[Branch]:
+def find_branches(mask: Voxels, roots: np.ndarray, *, spur_radii: float = 2.0) -> list[Branch]:
     """Cover the pieces that hold `roots` with minimal paths, longest first.
 
     One front spreads from the roots, so each voxel has one way home and loops break where the front meets itself.
     A branch must reach `spur_radii` of its trunk's radii, and a little more, from the trunk's axis.
     """
+    if not len(roots):
+        return []
+    depth_mm = mask.depths_mm
     points, (first, second), slowness = mask.points_ras, mask.edges, 1 / speed(depth_mm)
     cost = np.linalg.norm(points[first] - points[second], axis=1) * (slowness[first] + slowness[second]) / 2
     graph = csr_array((cost, (first, second)), shape=(len(mask), len(mask)))
@@ -76,5 +81,3 @@ def find_branches(mask: Voxels, depth_mm: np.ndarray, roots: np.ndarray, *, spur
             owner[core[owner[core] < 0]] = len(branches)
             branches.append(Branch(rows, parent, around))
     return branches
-
-

@@ -7,6 +7,7 @@ from nibabel.affines import apply_affine
 from scipy.ndimage import gaussian_filter1d
 from scipy.spatial import KDTree
 
+from corotree.transforms.centerline.ends import widest_ends
 from corotree.transforms.centerline.itk_solver import itk_path
 from corotree.transforms.centerline.paths import Branch, find_branches
 from corotree.transforms.centerline.polyline import arc_length, resample, smooth, unit
@@ -14,16 +15,14 @@ from corotree.transforms.centerline.tree import NODE_MM, CenterlineTree
 from corotree.transforms.errors import InputError
 from corotree.transforms.volume.voxels import Voxels
 
-_END_MM = 6.0  # how much of a vessel's end is measured to find the widest
-_HEIGHT_MM = 250.0  # between ends of like width the higher wins: coronaries and airways run downward
 _FARTHEST_ROOT_MM = 10.0
 
 
-def _dijkstra_path(mask: Voxels, depth_mm: np.ndarray, branch: Branch) -> np.ndarray:
+def _dijkstra_path(mask: Voxels, branch: Branch) -> np.ndarray:
     return mask.points_ras[branch.rows]
 
 
-SOLVERS: dict[str, Callable[[Voxels, np.ndarray, Branch], np.ndarray]] = {"dijkstra": _dijkstra_path, "itk": itk_path}
+SOLVERS: dict[str, Callable[[Voxels, Branch], np.ndarray]] = {"dijkstra": _dijkstra_path, "itk": itk_path}
 
 
 def _pull_inside(mask: Voxels, points: np.ndarray) -> np.ndarray:
@@ -46,7 +45,9 @@ def _centre(mask: Voxels, line: np.ndarray, around: np.ndarray, *, hold_start: b
         distance, node = KDTree(line).query(voxels)
         own = distance < 1.3 * radius[node] + mask.spacing_mm.mean()
         offsets = np.column_stack([voxels - line[node], np.ones(len(node))])[own]
-        sums = gaussian_filter1d(np.column_stack([np.bincount(node[own], c, len(line)) for c in offsets.T]), 1.5, axis=0)
+        sums = gaussian_filter1d(
+            np.column_stack([np.bincount(node[own], c, len(line)) for c in offsets.T]), 1.5, axis=0
+        )
         shift, tangents = sums[:, :3] / np.maximum(sums[:, 3:], 1e-6), unit(np.gradient(line, axis=0))
         shift -= (shift * tangents).sum(1, keepdims=True) * tangents
         if hold_start:
@@ -56,47 +57,22 @@ def _centre(mask: Voxels, line: np.ndarray, around: np.ndarray, *, hold_start: b
     return _pull_inside(mask, resample(line, NODE_MM))
 
 
-def _best_of_each(pieces: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """For each distinct piece, in order, where its highest score stands."""
-    ranked = np.argsort(-scores, kind="stable")
-    return ranked[np.unique(pieces[ranked], return_index=True)[1]]
-
-
-def _widest_ends(mask: Voxels, depth_mm: np.ndarray, pieces: np.ndarray) -> np.ndarray:
-    """For each of `pieces`, the row of the vessel end that is widest: a tree is thickest where it begins."""
-    points = mask.points_ras
-    from_deepest = np.linalg.norm(points - points[_best_of_each(mask.pieces, depth_mm)][mask.pieces], axis=1)
-    starts = _best_of_each(mask.pieces, from_deepest + 2 * depth_mm)[pieces]
-    branches = find_branches(mask, depth_mm, starts, spur_radii=0.8)  # an ostium may be only a stub
-    lines = [branch.rows[::-1] for branch in branches] + [branch.rows for branch in branches if branch.parent < 0]
-    if not lines:
-        return starts
-    traced = np.concatenate([branch.rows for branch in branches])
-    tails = [rows[np.linalg.norm(points[rows] - points[rows[0]], axis=1) < _END_MM] for rows in lines]
-    ends = np.array([rows[(depth_mm[rows] >= 0.6 * depth_mm[rows].max()).argmax()] for rows in tails])  # off the rim
-    # The end itself tells a trunk from a twig beside it; its surroundings tell a trunk from a blunt distal tip.
-    near = KDTree(points[traced]).query_ball_point(points[ends], 3 * _END_MM)
-    width = np.add([depth_mm[rows].mean() for rows in tails], [depth_mm[traced[rows]].max() for rows in near])
-    return ends[_best_of_each(mask.pieces[ends], np.log(width) + points[ends, 2] / _HEIGHT_MM)]
-
-
 def trace_tree(mask: Voxels, roots_ras: np.ndarray | None = None, *, solver: str = "dijkstra") -> CenterlineTree:
     """The centerline tree of each piece of `mask`, rooted nearest to `roots_ras` (N, 3) or else at its widest end."""
     if solver not in SOLVERS:
         raise InputError(f"unknown solver {solver!r}; expected one of {', '.join(SOLVERS)}")
-    depth_mm = mask.depth_mm(mask.points_ras)
     away_mm, roots = mask.search.query(np.empty((0, 3)) if roots_ras is None else roots_ras)
     if (away_mm > _FARTHEST_ROOT_MM).any():
         raise InputError(f"a root lies {away_mm.max():.0f} mm from the mask; give it in RAS millimetres, on the vessel")
     rootless = np.setdiff1d(mask.pieces, mask.pieces[roots])
     if len(rootless):
-        roots = np.append(roots, _widest_ends(mask, depth_mm, rootless))
+        roots = np.append(roots, widest_ends(mask, rootless))
 
     lines: list[np.ndarray] = []
     nodes: list[np.ndarray] = []  # each line's node numbers; a side branch begins on a node of its parent
     parents, count = [], 0
-    for branch in find_branches(mask, depth_mm, roots):
-        line, origin = SOLVERS[solver](mask, depth_mm, branch), -1
+    for branch in find_branches(mask, roots):
+        line, origin = SOLVERS[solver](mask, branch), -1
         if branch.parent >= 0:
             joint = np.linalg.norm(lines[branch.parent] - line[0], axis=1).argmin()
             line, origin = np.vstack([lines[branch.parent][joint], line[1:]]), nodes[branch.parent][joint]

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from corotree.transforms.centerline.tree import NODE_MM, CenterlineTree
 from corotree.transforms.errors import InputError
-from corotree.transforms.volume.labels import to_mask
 from corotree.transforms.frames.cut import FRAME_PIXELS, OFFSETS_MM, PIXEL_MM
+from corotree.transforms.volume.labels import to_mask
 from corotree.transforms.volume.volume import Volume
 from corotree.transforms.volume.voxels import Voxels
 
@@ -38,11 +38,15 @@ def _thread(tree: CenterlineTree, like: Volume) -> np.ndarray:
 def paste_frames(lumen: Tensor, tree: CenterlineTree, like: Volume) -> Volume:
     """A uint8 mask on the grid of `like`, from lumen probabilities (N, 1, 41, 41).
 
-    The mask always holds the centerline, so a tight stenosis cannot cut a tree in two, and nothing that is apart from it.
+    It holds the whole centerline, so a tight stenosis cannot cut a tree in two, and nothing detached from it.
     """
     frames = lumen[:, 0].float().numpy()
     node, row, column = np.nonzero(frames > 0.35)
-    drawn = tree.points_ras[node] + OFFSETS_MM[row, None] * tree.axes[node, 0] + OFFSETS_MM[column, None] * tree.axes[node, 1]
+    drawn = (
+        tree.points_ras[node]
+        + OFFSETS_MM[row, None] * tree.axes[node, 0]
+        + OFFSETS_MM[column, None] * tree.axes[node, 1]
+    )
     near = Voxels(np.rint(like.to_index(drawn)).astype(int), like.affine)
     near = near.dilated(np.ceil(0.7 * NODE_MM / like.spacing_mm).astype(int))
     thread = _thread(tree, like)

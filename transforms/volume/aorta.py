@@ -21,7 +21,7 @@ _MOST_CANDIDATES = 4
 
 @dataclass(frozen=True)
 class AorticRoot:
-    """The lower end of the ascending aorta. `axis_ras` (N, 3) runs upward, through every height that an ostium can have."""
+    """The lower end of the ascending aorta. `axis_ras` (N, 3) runs up through every height of an ostium."""
 
     centre_ras: np.ndarray
     axis_ras: np.ndarray
@@ -68,7 +68,9 @@ def _measure(scan: Volume, tube: Sections) -> AorticRoot:
     # Valve leaflets, calcium and catheters are not blood.
     middle = np.median(blood)
     blood = blood[np.abs(blood - middle) <= 5 * np.median(np.abs(blood - middle))]
-    return AorticRoot(lowest, axis, radius, float(blood.mean()), calcium_threshold(float(blood.mean()), float(blood.std())))
+    return AorticRoot(
+        lowest, axis, radius, float(blood.mean()), calcium_threshold(float(blood.mean()), float(blood.std()))
+    )
 
 
 def _likeness(volume: Volume, tube: Sections) -> float:
@@ -102,5 +104,7 @@ def find_aortic_roots(scan: Volume) -> list[AorticRoot]:
         )
     roots = [root for tube in tubes[:_MOST_CANDIDATES] if _stands_on_a_heart(volume, root := _measure(scan, tube))]
     if not roots:
-        raise InputError("no aortic root was found: no wide vessel in it ends on a heart; expected a scan that covers one")
+        raise InputError(
+            "no aortic root was found: no wide vessel in it ends on a heart; expected a scan that covers one"
+        )
     return roots

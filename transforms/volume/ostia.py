@@ -9,8 +9,8 @@ from corotree.transforms.errors import InputError
 from corotree.transforms.volume.aorta import AorticRoot
 from corotree.transforms.volume.presegment import Predictor, Presegmentation, presegment
 from corotree.transforms.volume.tissue import Tissue
-from corotree.transforms.volume.voxels import NEIGHBOURS, Voxels
 from corotree.transforms.volume.volume import Volume
+from corotree.transforms.volume.voxels import NEIGHBOURS, Voxels
 
 _FARTHEST = 1.9  # root radii from the axis: the sinuses bulge, and the axis is extrapolated through them
 _OPEN_SHARE = 0.65  # of the aorta's HU; any wall on the way dips lower
@@ -29,7 +29,7 @@ class Origin:
 
 
 def find_ostia(scan: Volume, root: AorticRoot, presegmentation: Presegmentation) -> np.ndarray:
-    """Points (N, 3) in RAS mm where lumen meets blood pool, with nothing but blood between there and the root's axis."""
+    """Points (N, 3) in RAS mm where lumen meets blood pool, with only blood between there and the root's axis."""
     tissue, none = presegmentation.tissue, np.empty((0, 3))
     if not len(presegmentation.voxels):
         return none
@@ -66,7 +66,7 @@ def _long_vessels(origin: Origin) -> int:
 
 
 def confirm_root(scan: Volume, roots: list[AorticRoot], predictor: Predictor) -> Origin:
-    """Pre-segment from each root in turn. The first that two coronaries leave wins, or else the first that one leaves."""
+    """Pre-segment from each root in turn. The first with two coronaries wins, or else the first with one."""
     with_one = None
     for root in roots:
         presegmentation = presegment(scan, root, predictor)

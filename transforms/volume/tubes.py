@@ -82,7 +82,9 @@ def _seeds(volume: Volume) -> np.ndarray:
     values, step = volume.values.numpy()[::2, ::2, ::2], 2 * volume.spacing_mm[0]
     depth = ndimage.distance_transform_edt(values > LEAST_CONTRAST_HU, sampling=step)
     # Touching chambers merge at a low threshold, so look again where the brightness is even.
-    even = (values > LEAST_CONTRAST_HU) & (ndimage.minimum_filter(volume.values.numpy(), 3)[::2, ::2, ::2] > 0.78 * values)
+    even = (values > LEAST_CONTRAST_HU) & (
+        ndimage.minimum_filter(volume.values.numpy(), 3)[::2, ::2, ::2] > 0.78 * values
+    )
     found = []
     for inside in (depth, ndimage.distance_transform_edt(even, sampling=step) + step / 2):
         peak = (inside == ndimage.maximum_filter(inside, (5, 5, 1))) & (inside > _RADII_MM[0])

@@ -84,6 +84,11 @@ class Voxels:
         shell = [self.index[self._find(self._keys + face @ _PLACES) < 0] + face for face in _FACES]
         return Voxels(np.concatenate(shell), self.affine).search
 
+    @cached_property
+    def depths_mm(self) -> np.ndarray:
+        """Each voxel's own `depth_mm`."""
+        return self.depth_mm(self.points_ras)
+
     def depth_mm(self, points_ras: np.ndarray) -> np.ndarray:
         """Distance to the nearest voxel centre outside the mask: on a vessel's axis, about its radius."""
         return self._outside.query(points_ras, workers=-1 if len(points_ras) > 5000 else 1)[0]

@@ -1,0 +1,74 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from monai.bundle import ConfigWorkflow, run, verify_net_in_out
+
+from corotree.pipeline.api import SHIPPED_BUNDLE, InputError
+from corotree.pipeline.cascade.bundle import list_scans
+from corotree.transforms.volume.nifti import read_volume
+
+CONFIGS = SHIPPED_BUNDLE / "configs"
+META = str(CONFIGS / "metadata.json")
+
+
+def test_monai_bundle_run_gives_the_same_mask(scan_path, found, tmp_path):
+    options = {"bundle_root": SHIPPED_BUNDLE, "config_file": CONFIGS / "inference.json", "device": "cpu"}
+    options |= {"dataset_dir": scan_path.parent, "output_dir": tmp_path}
+    command = [sys.executable, "-m", "monai.bundle", "run", *(f"--{name}={value}" for name, value in options.items())]
+    subprocess.run(command, check=True, cwd=tmp_path)
+    assert read_volume(tmp_path / "冠脉 a.b" / "lumen.nii.gz").values.equal(found.lumen.values)
+
+
+def test_the_bundle_has_what_monai_requires():
+    workflow = ConfigWorkflow(str(CONFIGS / "inference.json"), META, logging_file=False, workflow_type="infer")
+    assert workflow.check_properties() == []
+    verify_net_in_out("network_def", META, str(CONFIGS / "inference.json"), device="cpu", n=2)
+    assert (SHIPPED_BUNDLE / "models/model.pt").stat().st_size < 20e6
+
+
+def test_scans_whose_results_would_collide_are_refused(tmp_path):
+    for name in ("a.nii", "._a.nii", "notes.txt"):
+        (tmp_path / name).touch()
+    assert list_scans(tmp_path) == [{"image": str(tmp_path / "a.nii")}]
+    (tmp_path / "a.nii.gz").touch()
+    with pytest.raises(InputError, match="collide"):
+        list_scans(tmp_path)
+
+
+def test_the_two_training_configs_make_a_whole_model(segmenter, tmp_path):
+    def train(name, **options):
+        configs = [str(CONFIGS / part) for part in ("inference.json", "train.json", name)]
+        options |= {"epochs": 1, "steps_per_epoch": 3, "batch_size": 2, "samples::first_scenes": 2}
+        run(config_file=configs, meta_file=META, logging_file=False, output_dir=str(tmp_path), **options)
+
+    start = segmenter.network.unet.state_dict()
+    torch.save(start, tmp_path / "start.pt")
+    train("train_unet.json", unet_weights=str(tmp_path / "start.pt"), learning_rate=1e-5)
+    train("train_tree.json")
+    unet, model = (torch.load(tmp_path / name, weights_only=True) for name in ("unet.pt", "model.pt"))
+    assert model.keys() == segmenter.network.state_dict().keys()
+    assert all(model[f"unet.{name}"].equal(value) for name, value in unet.items())
+    moved = max((unet[name] - start[name]).abs().max() for name in unet if name.endswith("weight"))
+    assert 0 < moved < 1e-3
+    assert model["tree.encode_fine.0.adn.N.num_batches_tracked"] == 3
+
+
+def test_a_built_wheel_segments_outside_the_checkout(scan_path, found, tmp_path):
+    checkout, source, site = Path(__file__).parents[2], tmp_path / "source", tmp_path / "site"
+    shutil.copytree(
+        checkout, source, ignore=shutil.ignore_patterns(".*", "build", "data", "demo", "runs", "*.egg-info")
+    )
+    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, source], check=True)
+    shutil.rmtree(source)
+    program = (
+        "import sys; from corotree.pipeline import api, cli; "
+        f"assert api.SHIPPED_BUNDLE.is_relative_to({str(site)!r}); sys.exit(cli.main())"
+    )
+    command = [sys.executable, "-c", program, "segment", scan_path, "-o", "out", "--device", "cpu"]
+    subprocess.run(command, check=True, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(site)})
+    assert read_volume(tmp_path / "out/lumen.nii.gz").values.equal(found.lumen.values)
