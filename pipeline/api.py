@@ -20,6 +20,7 @@ from corotree.pipeline.outputs.files import write_centerlines, write_segmentatio
 from corotree.transforms.centerline.dictionary import TraceMaskd
 from corotree.transforms.centerline.tree import CenterlineTree
 from corotree.transforms.errors import InputError
+from corotree.transforms.volume.dictionary import AIR_HU
 from corotree.transforms.volume.nifti import read_volume
 from corotree.transforms.volume.volume import Volume
 
@@ -74,7 +75,8 @@ class Segmenter:
         """
         start = time.perf_counter()
         if isinstance(scan, MetaTensor):
-            image, name = Volume.of(scan).to_image(), "the image"
+            volume, name = Volume.of(scan), "the image"
+            image = replace(volume, values=volume.values.nan_to_num(AIR_HU, AIR_HU, AIR_HU)).to_image()
         else:
             image, name = self.preprocessing({"image": scan})["image"], str(scan)
         reading = time.perf_counter() - start

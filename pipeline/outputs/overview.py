@@ -61,7 +61,8 @@ def _projection(found: Segmentation, scan: Volume, colours: np.ndarray, title: s
 
 def _main_paths(tree: CenterlineTree) -> list[np.ndarray]:
     """Paths from an ostium to a tip, each adding the most vessel that is not yet shown, wide vessels counting more."""
-    unshown, paths = tree.edge_mm * tree.radius_mm, []
+    unshown = tree.edge_mm * tree.radius_mm
+    paths: list[np.ndarray] = []
     while len(paths) < _STRAIGHTENED and unshown.any():
         paths.append(tree.path_to(int(tree.sum_above(unshown).argmax())))
         unshown[paths[-1]] = 0

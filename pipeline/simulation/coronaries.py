@@ -77,7 +77,8 @@ class _Grower:
         radius = self.calibre * uniform(1.8, 2.6)
         main = self.add("LM", self.stem(0, point_at(heart, (115, -28), 4), uniform(5, 16)), radius, 0.92 * radius)
         fork = main.balls[-1, :3]
-        places: list[Place] = [(96, 0), (92, 22), (92, 50), (120, 78), (265, 68)][: rng.integers(4, 6)]
+        places: list[Place] = [(96, 0), (92, 22), (92, 50), (120, 78), (265, 68)]
+        places = places[: rng.integers(4, 6)]  # half of them wrap round the apex
         lad = self.add(
             "LAD", course(rng, heart, fork, places, 1.8, dip=rng.random() < 0.2), radius * uniform(0.72, 0.9)
         )

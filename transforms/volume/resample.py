@@ -32,7 +32,7 @@ def apply_weights(volume: Tensor, weights: Sequence[Tensor]) -> Tensor:
     volume = volume[box]
     matrices = [matrix[:, span].to(volume.device) for matrix, span in zip(weights, box, strict=True)]
     # NIfTI arrays vary fastest along x; following the memory order avoids a transposing copy.
-    order = sorted(range(3), key=lambda axis: -volume.stride(axis))
+    order = sorted(range(3), key=volume.stride().__getitem__, reverse=True)
     volume, (slow, middle, fast) = volume.permute(order), (matrices[axis] for axis in order)
     slabs = volume.split(max(1, _SLAB_VOXELS // volume[0].numel()))
     planes = torch.cat([middle @ (slab.float() @ fast.T) for slab in slabs])

@@ -67,7 +67,7 @@ class Volume:
         index = torch.addmm(inverse[:3, 3:], inverse[:3, :3], torch.from_numpy(points_ras).float().reshape(-1, 3).T)
         low = np.clip(index.amin(1).floor().numpy(), 0, self.shape - 1)
         box = self.crop(low, index.amax(1).floor().numpy() + 2).values
-        order = sorted(range(3), key=box.stride)  # grid_sample wants the fastest axis first
+        order = sorted(range(3), key=box.stride().__getitem__)  # grid_sample wants the fastest axis first
         grid = ((2 * (index.T - torch.from_numpy(low).float()) + 1) / torch.tensor(box.shape) - 1)[:, order]
         values = box.permute(order[::-1]).float()[None, None]
         sampled = F.grid_sample(values, grid[None, None, None], padding_mode=outside, align_corners=False)
