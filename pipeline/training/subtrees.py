@@ -15,6 +15,7 @@ from corotree.pipeline.simulation.examination import Examination
 from corotree.pipeline.simulation.fields import Grid
 from corotree.pipeline.training.stream import SceneStream, any_scanner
 from corotree.transforms.centerline.bridge import grow_from
+from corotree.transforms.centerline.follow import follow_tips
 from corotree.transforms.centerline.trace import trace_tree
 from corotree.transforms.centerline.tree import CenterlineTree
 from corotree.transforms.errors import InputError
@@ -86,6 +87,7 @@ class SimulatedSubtrees(SceneStream[_Scene]):
             tree = trace_tree(grow_from(scan, aorta_hu, presegmentation, starts)[0], starts)
         except InputError:  # only specks
             return None
+        tree = follow_tips(tree, scan, aorta_hu, presegmentation.tissue)
         inner = np.abs(tree.points_ras - centre).max(1) < _SCENE_MM / 2 - _BORDER_MM
         if inner.sum() < self.nodes:
             return None

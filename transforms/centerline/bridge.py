@@ -17,6 +17,10 @@ LONGEST_GAP_MM = 14.0
 _LEAST_VOXELS = 10  # about 3 mm of the thinnest vessel
 _TOUCHING_MM = 2.0  # nearer than this, a tip's direction says little
 _LEAST_EVIDENCE = 0.25
+# A thin vein looks like a thin artery, but the U-Net wavers over it and calls the rest of it vein.
+# Only a long, wide piece may have much vein beside it.
+_MAJOR_SPAN_MM, _MAJOR_RADIUS_MM = 25.0, 0.8
+_MOST_VEIN_MAJOR, _MOST_VEIN_MINOR = 0.8, 0.15
 _RIDGE_CONTRAST = 0.12  # of the aorta's HU: what a thin artery stands above muscle once blurred
 
 
@@ -65,6 +69,12 @@ def _route(
     return path + low, evidence[tuple(path.T)]
 
 
+def _vein_beside(piece: Voxels, tissue: Volume) -> float:
+    """Voxels called vein within 1 mm of `piece`, for each voxel of its own."""
+    near = piece.dilated(np.array([2, 2, 2])).index
+    return float((tissue.values.numpy()[tuple(near[tissue.holds(near)].T)] == Tissue.VEIN).sum() / len(piece))
+
+
 def grow_from(
     scan: Volume, aorta_hu: float, presegmentation: Presegmentation, starts_ras: np.ndarray
 ) -> tuple[Voxels, np.ndarray]:
@@ -83,8 +93,11 @@ def grow_from(
     ):
         gaps.remove(gap)
         (piece,) = set(lumen.pieces[[gap.tip, gap.target]]) - reached
-        span_mm = np.linalg.norm(np.ptp(lumen.points_ras[lumen.pieces == piece], axis=0))
-        if gap.detour_mm > 4 + 0.6 * span_mm:
+        rows = lumen.pieces == piece
+        span_mm = float(np.linalg.norm(np.ptp(lumen.points_ras[rows], axis=0)))
+        major = span_mm > _MAJOR_SPAN_MM and np.quantile(lumen.depths_mm[rows], 0.98) > _MAJOR_RADIUS_MM
+        most_vein = _MOST_VEIN_MAJOR if major else _MOST_VEIN_MINOR
+        if gap.detour_mm > 4 + 0.6 * span_mm or _vein_beside(lumen[rows], presegmentation.tissue) > most_vein:
             continue
         path, evidence = _route(scan, aorta_hu, presegmentation, lumen.index[[gap.tip, gap.target]])
         unseen_mm = (1 - evidence).sum() * WORKING_MM
