@@ -14,6 +14,7 @@ from corotree.transforms.volume.voxels import NEIGHBOURS, Voxels
 
 _FARTHEST = 1.9  # root radii from the axis: the sinuses bulge, and the axis is extrapolated through them
 _OPEN_SHARE = 0.65  # of the aorta's HU; any wall on the way dips lower
+_CREEP_VOXELS = 10
 _APART_MM = 10.0  # closer openings into one piece of lumen are one ostium
 _LESSER_SHARE = 0.3  # a far smaller second opening is a branch that brushes the aorta
 _LEAST_SPAN_MM = 15.0  # lumen that spans less does not prove a root
@@ -28,27 +29,52 @@ class Origin:
     presegmentation: Presegmentation
 
 
-def find_ostia(scan: Volume, root: AorticRoot, presegmentation: Presegmentation) -> np.ndarray:
-    """Points (N, 3) in RAS mm where lumen meets blood pool, with only blood between there and the root's axis."""
-    tissue, none = presegmentation.tissue, np.empty((0, 3))
-    if not len(presegmentation.voxels):
-        return none
-    lumen = Voxels(presegmentation.voxels, tissue.affine)
-    distance, nearest = KDTree(root.axis_ras).query(lumen.points_ras, k=3, distance_upper_bound=4 * root.radius_mm)
-    rows = np.flatnonzero(distance[:, 0] < _FARTHEST * root.radius_mm)
-    around = (lumen.index[rows, None] + np.vstack([NEIGHBOURS, 2 * NEIGHBOURS])).clip(0, tissue.shape - 1)
-    rows = rows[(tissue.values.numpy()[tuple(around.T)] == Tissue.POOL).any(0)]
-    if not len(rows):
-        return none
-    starts = lumen.points_ras[rows, None, None]
-    sightlines = starts + np.linspace(0.02, 0.7, 36)[:, None] * (root.axis_ras[nearest[rows], None] - starts)
-    hu = scan.sample(sightlines)
-    clear = ((hu[..., 1:] + hu[..., :-1]) / 2).min(2).max(1) > _OPEN_SHARE * root.mean_hu
-    if not clear.any():
-        return none
+def _sees_axis(scan: Volume, root: AorticRoot, points_ras: np.ndarray) -> np.ndarray:
+    """Whether there is only blood between each point and the root's axis."""
+    starts, targets = points_ras[:, None, None], root.axis_ras[KDTree(root.axis_ras).query(points_ras, k=3)[1], None]
+    hu = scan.sample(starts + np.linspace(0.02, 0.7, 36)[:, None] * (targets - starts))
+    return ((hu[..., 1:] + hu[..., :-1]) / 2).min(2).max(1) > _OPEN_SHARE * root.mean_hu
 
-    openings = lumen[rows[clear]]
-    area, piece = np.bincount(openings.pieces), lumen.pieces[rows[clear]]
+
+def _long(lumen: Voxels, pieces: np.ndarray) -> int:
+    return sum(np.ptp(lumen.points_ras[lumen.pieces == piece], axis=0).max() >= _LEAST_SPAN_MM for piece in pieces)
+
+
+def _open_rows(scan: Volume, root: AorticRoot, lumen: Voxels, tissue: Volume) -> np.ndarray:
+    """Rows of the lumen voxels that touch the aorta's blood.
+
+    The U-Net can take the first millimetres of an artery for blood pool. So while a coronary is missing, the search
+    creeps from the remaining pieces through bright pool, a voxel at a time.
+    """
+
+    def is_pool(index: np.ndarray) -> np.ndarray:
+        return tissue.values.numpy()[tuple(index.clip(0, tissue.shape - 1).T)].T == Tissue.POOL
+
+    rows = np.flatnonzero(KDTree(root.axis_ras).query(lumen.points_ras)[0] < _FARTHEST * root.radius_mm)
+    rows = rows[is_pool(lumen.index[rows, None] + np.vstack([NEIGHBOURS, 2 * NEIGHBOURS])).any(1)]
+    front, opened = lumen.index[rows], np.empty(0, int)
+    for _ in range(_CREEP_VOXELS):
+        if not len(rows):
+            break
+        opened = np.union1d(opened, rows[_sees_axis(scan, root, tissue.to_ras(front))])
+        closed = ~np.isin(lumen.pieces[rows], lumen.pieces[opened])
+        if not closed.any() or _long(lumen, np.unique(lumen.pieces[opened])) >= 2:
+            break
+        # Nearer sources come first, so each voxel remembers the lumen voxel that reached it soonest.
+        steps = np.vstack([np.zeros(3, int), NEIGHBOURS])
+        front, first = np.unique((front[closed] + steps[:, None]).reshape(-1, 3), axis=0, return_index=True)
+        blood = is_pool(front) & (scan.sample(tissue.to_ras(front)) > _OPEN_SHARE * root.mean_hu)
+        front, rows = front[blood], np.tile(rows[closed], len(steps))[first][blood]
+    return opened
+
+
+def find_ostia(scan: Volume, root: AorticRoot, presegmentation: Presegmentation) -> np.ndarray:
+    """Points (N, 3) in RAS mm where lumen opens into the root."""
+    lumen = Voxels(presegmentation.voxels, presegmentation.tissue.affine)
+    if not len(lumen) or not len(rows := _open_rows(scan, root, lumen, presegmentation.tissue)):
+        return np.empty((0, 3))
+    openings = lumen[rows]
+    area, piece = np.bincount(openings.pieces), lumen.pieces[rows]
     ostia: list[tuple[np.ndarray, int, int]] = []
     for opening in np.argsort(-area, kind="stable"):
         points, own = openings.points_ras[openings.pieces == opening], piece[openings.pieces == opening][0]
@@ -61,8 +87,7 @@ def find_ostia(scan: Volume, root: AorticRoot, presegmentation: Presegmentation)
 
 def _long_vessels(origin: Origin) -> int:
     lumen = Voxels(origin.presegmentation.voxels, origin.presegmentation.lumen.affine)
-    pieces = lumen.pieces[lumen.search.query(origin.ostia_ras)[1]]
-    return sum(np.ptp(lumen.points_ras[lumen.pieces == piece], axis=0).max() >= _LEAST_SPAN_MM for piece in pieces)
+    return _long(lumen, lumen.pieces[lumen.search.query(origin.ostia_ras)[1]])
 
 
 def confirm_root(scan: Volume, roots: list[AorticRoot], predictor: Predictor) -> Origin:
