@@ -85,12 +85,17 @@ class CenterlineTree:
         parent = renumbered[self.parent[keep]]
         return CenterlineTree(self.points_ras[keep], parent, self.radius_mm[keep], self.axes[keep], self.bridged[keep])
 
-    def _tangents(self) -> np.ndarray:
-        """Unit directions away from the root. At a fork, that of the child with the most below it."""
+    @cached_property
+    def main_child(self) -> np.ndarray:
+        """Each node's child with the most vessel below it. For a tip, the tip itself."""
         by_weight = np.argsort(self.sum_below(self.edge_mm), kind="stable")
-        ahead = np.arange(len(self) + 1)
-        ahead[self.parent[by_weight]] = by_weight  # the heaviest child is written last
-        ahead, behind = ahead[:-1], self.parent_or_self
+        child = np.arange(len(self) + 1)
+        child[self.parent[by_weight]] = by_weight  # the heaviest child is written last
+        return child[:-1]
+
+    def _tangents(self) -> np.ndarray:
+        """Unit directions away from the root. At a fork, that of the main child."""
+        ahead, behind = self.main_child, self.parent_or_self
         # Look two nodes each way for a steady direction, but never back round the corner of a fork.
         behind = np.where(ahead[behind] == np.arange(len(self)), behind[behind], behind)
         chords = self.points_ras[ahead[ahead]] - self.points_ras[behind]
