@@ -1,7 +1,6 @@
 """The Python API. It runs the same bundle as `python -m monai.bundle run`."""
 
 import logging
-import pickle
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -63,7 +62,7 @@ class Segmenter:
             self.network.load_state_dict(torch.load(weights, map_location="cpu", weights_only=True))
             self.preprocessing = parser.get_parsed_content("preprocessing")
             self.inferer = parser.get_parsed_content("inferer")
-        except (ValueError, KeyError, RuntimeError, EOFError, ImportError, pickle.UnpicklingError) as error:
+        except Exception as error:  # torch and MONAI raise many kinds for a damaged file
             raise InputError(f"the bundle {bundle} is damaged: {str(error).partition(chr(10))[0]}") from error
         self.network.to(usable_device(device)).eval()
         self.inferer.solver = solver

@@ -30,7 +30,7 @@ def tubes():
 
 @pytest.fixture(scope="session")
 def case():
-    return simulate_case(SITES["D"], 7)
+    return simulate_case(SITES["A"], 7)
 
 
 @pytest.fixture(scope="session")

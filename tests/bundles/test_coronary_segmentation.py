@@ -24,8 +24,10 @@ def test_monai_bundle_run_gives_the_same_mask(scan_path, found, tmp_path):
     assert read_volume(tmp_path / "冠脉 a.b" / "lumen.nii.gz").values.equal(found.lumen.values)
 
 
-def test_the_bundle_has_what_monai_requires():
+def test_the_bundle_has_what_monai_requires(scan_path):
     workflow = ConfigWorkflow(str(CONFIGS / "inference.json"), META, logging_file=False, workflow_type="infer")
+    workflow.bundle_root, workflow.dataset_dir = str(SHIPPED_BUNDLE), str(scan_path.parent)
+    workflow.initialize()
     assert workflow.check_properties() == []
     verify_net_in_out("network_def", META, str(CONFIGS / "inference.json"), device="cpu", n=2)
     assert (SHIPPED_BUNDLE / "models/model.pt").stat().st_size < 20e6

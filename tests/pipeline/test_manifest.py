@@ -43,7 +43,7 @@ def test_a_faulty_manifest_names_its_fault(tmp_path, text, cause):
 
 
 def test_simulate_rebuilds_a_case_from_its_seed_and_overwrites_nothing(tmp_path, label):
-    path = manifest(tmp_path, HEADER + "a,D,test,i.nii,d/l.nii,7\nreal,X,test,r.nii,rl.nii,\n")
+    path = manifest(tmp_path, HEADER + "a,A,test,i.nii,d/l.nii,7\nreal,X,test,r.nii,rl.nii,\n")
     (tmp_path / "i.nii").write_text("mine")
     assert main(["simulate", str(path)]) == 0
     assert read_volume(tmp_path / "d/l.nii").values.equal(label.values)

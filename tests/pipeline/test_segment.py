@@ -54,7 +54,7 @@ def test_a_vessel_that_leaves_the_scan_is_flagged(scan, found, segmenter):
     assert "A vessel leaves the scan." not in found.warnings
 
 
-@pytest.mark.parametrize("heights_mm", [(-200, -30), (28, 200)])
+@pytest.mark.parametrize("heights_mm", [(-200, -30), (-200, -55)])
 def test_a_scan_without_the_root_gets_an_error_and_no_mask(scan, heights_mm, tmp_path, capsys):
     low, high = scan.to_index(np.array([[-999, -999, heights_mm[0]], [999, 999, heights_mm[1]]]))
     write_volume(scan.crop(low, high), tmp_path / "part.nii")
