@@ -34,8 +34,8 @@ class CascadeInferer(Inferer):
     The mask's `meta["segmentation"]` holds the whole `Segmentation`.
     """
 
-    def __init__(self, solver: str = "dijkstra") -> None:
-        self.solver = solver
+    def __init__(self, *, solver: str = "dijkstra", logit_offset: float = 0.0) -> None:
+        self.solver, self.logit_offset = solver, logit_offset
 
     def stages(self, network: CascadeNetwork) -> dict[str, Callable[[dict[Hashable, Any]], dict[Hashable, Any]]]:
         return {
@@ -43,7 +43,7 @@ class CascadeInferer(Inferer):
             "pre-segmentation": Presegmentd(predictor(network.unet)),
             "centerlines": TraceCoronariesd(solver=self.solver),
             "frames": CutFramesd(),
-            "tree network": DrawLumend(predictor(network.tree)),
+            "tree network": DrawLumend(predictor(network.tree), logit_offset=self.logit_offset),
             "lumen": PasteFramesd(),
         }
 

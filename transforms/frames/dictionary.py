@@ -39,15 +39,18 @@ class CutMaskd(Transform):
 
 
 class DrawLumend(Transform):
-    """Runs the tree network on `frames`; adds `frame_lumen`, and drops the nodes where it finds no vessel."""
+    """Runs the tree network on `frames`; adds `frame_lumen`, and drops the nodes where it finds no vessel.
 
-    def __init__(self, network: Callable[[Tensor, Tensor], Tensor]) -> None:
-        self.network = network
+    `logit_offset` moves the wall outward, to correct a network that draws too narrow.
+    """
+
+    def __init__(self, network: Callable[[Tensor, Tensor], Tensor], *, logit_offset: float = 0.0) -> None:
+        self.network, self.logit_offset = network, logit_offset
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         tree, frames = data["tree"], data["frames"]
-        lumen = self.network(frames, torch.from_numpy(tree.parent)).float().sigmoid().cpu()
-        keep = supported(lumen, tree)
+        logits = self.network(frames, torch.from_numpy(tree.parent)).float().cpu()
+        keep, lumen = supported(logits.sigmoid(), tree), (logits + self.logit_offset).sigmoid()
         if not keep.any():
             raise InputError("no coronary lumen was found along the vessels that leave the aortic root")
         tree = with_radii(lumen[keep], tree.subset(keep))
