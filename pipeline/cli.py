@@ -1,6 +1,7 @@
 """The `corotree` command. Heavy imports wait until a command runs, so that help and usage errors are instant."""
 
 import argparse
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -93,3 +94,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         progress.removeHandler(handler)
     return 0
+
+
+def run() -> None:
+    """The installed command. Collecting garbage among torch's and MONAI's modules would cost it a second."""
+    gc.set_threshold(200_000)
+    code = main()
+    gc.freeze()
+    sys.exit(code)
