@@ -30,7 +30,7 @@ def _result_json(found: Segmentation, seconds: dict[str, float]) -> str:
     root = found.root
     result = {
         "format_version": FORMAT_VERSION,
-        "status": "flagged" if found.warnings else "ok",
+        "status": "flagged" if found.flags else "ok",
         "warnings": found.warnings,
         "aorta_hu": round(root.mean_hu, 1),
         "calcium_threshold_hu": round(root.calcium_hu, 1),
