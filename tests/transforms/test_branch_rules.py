@@ -6,6 +6,7 @@ from scipy.spatial import KDTree
 
 from corotree.transforms.centerline.crossings import drop_crossing_veins
 from corotree.transforms.centerline.follow import follow_tips
+from corotree.transforms.centerline.taper import drop_widening_branches
 from corotree.transforms.centerline.tree import CenterlineTree
 from corotree.transforms.volume.presegment import Presegmentation
 from corotree.transforms.volume.tissue import Tissue
@@ -39,3 +40,12 @@ def test_only_a_faint_neck_beside_a_vein_drops_a_sideways_branch(tubes, gap_mm, 
     tissue[tuple(np.rint(mask.to_index(np.array([2, 1.5, -10]))).astype(int))] = Tissue.VEIN * vein_seen
     seen = Presegmentation(Volume(255 * mask.values, mask.affine), Volume(tissue, mask.affine), np.empty((0, 3)))
     assert len(drop_crossing_veins(tree, scanned(mask), seen)) == (117 if kept else 81)
+
+
+@pytest.mark.parametrize(("trunk_mm", "side_mm", "nodes"), [(1.2, 1.0, 160), (1.2, 2.2, 120), (3.0, 1.0, 160)])
+def test_a_side_branch_wider_than_its_feeder_goes_but_an_aneurysm_stays(trunk_mm, side_mm, nodes):
+    points = np.vstack([np.linspace((0, 0, 0), (0, 0, -59.5), 120), np.linspace((0.5, 0, -30), (20, 0, -30), 40)])
+    parent = np.arange(160) - 1
+    parent[120] = 60
+    radii = np.repeat([1.2, trunk_mm, side_mm], [65, 55, 40])
+    assert len(drop_widening_branches(CenterlineTree.build(points, parent, radii))) == nodes
