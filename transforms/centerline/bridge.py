@@ -21,7 +21,7 @@ _LEAST_EVIDENCE = 0.25
 # Only a long, wide piece, or one behind a mere crack, may have much vein beside it.
 _CRACK_MM = 2.5
 _MAJOR_SPAN_MM, _MAJOR_RADIUS_MM = 25.0, 0.8
-_MOST_VEIN_MAJOR, _MOST_VEIN_MINOR = 0.8, 0.2
+_MOST_VEIN_MAJOR, _MOST_VEIN_MINOR = 2.0, 0.2
 _RIDGE_CONTRAST = 0.12  # of the aorta's HU: what a thin artery stands above muscle once blurred
 
 
