@@ -81,7 +81,7 @@ class Segmenter:
         reading = time.perf_counter() - start
         logger.info("%-17s %5.1f s", "read", reading)
         with _blaming(f"cannot segment {name}"):
-            found = self.inferer(image[None], self.network).meta["segmentation"]
+            found = self.inferer(image[None], self.network).segmentation
         found = replace(found, seconds={"read": reading, **found.seconds})
         if output is not None:
             write_segmentation(found, Volume.of(image), Path(output))

@@ -36,5 +36,5 @@ class SaveSegmentationd(Transform):
 
     def __call__(self, data: Mapping[Hashable, Any]) -> Mapping[Hashable, Any]:
         folder = self.output_dir / _case_id(Path(data["image"].meta["filename_or_obj"]))
-        write_segmentation(data["pred"].meta["segmentation"], Volume.of(data["image"]), folder)
+        write_segmentation(data["pred"].segmentation, Volume.of(data["image"]), folder)
         return data

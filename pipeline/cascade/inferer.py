@@ -31,7 +31,7 @@ def _sha256(network: nn.Module) -> str:
 class CascadeInferer(Inferer):
     """Takes one scan in HU as a MetaTensor (1, 1, X, Y, Z) and returns its lumen mask in that shape.
 
-    The mask's `meta["segmentation"]` holds the whole `Segmentation`.
+    The mask's attribute `segmentation` holds the whole `Segmentation`.
     """
 
     def __init__(self, *, solver: str = "dijkstra", logit_offset: float = 0.0) -> None:
@@ -60,5 +60,5 @@ class CascadeInferer(Inferer):
         lumen, root = Volume.of(data["pred"]), data["origin"].root
         found = Segmentation(lumen, data["tree"], root, data["frames"], data["frame_lumen"], _sha256(network), seconds)
         pred = MetaTensor(lumen.values[None, None]).copy_meta_from(inputs)
-        pred.meta["segmentation"] = found
+        vars(pred)["segmentation"] = found  # not in `meta`, whose values MONAI must be able to split by batch
         return pred
