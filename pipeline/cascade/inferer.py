@@ -50,7 +50,9 @@ class CascadeInferer(Inferer):
     def __call__(self, inputs: MetaTensor, network: CascadeNetwork, *args: Any, **kwargs: Any) -> MetaTensor:  # type: ignore[override]
         if inputs.ndim != 5 or inputs.shape[:2] != (1, 1):
             raise ValueError(f"got inputs of shape {tuple(inputs.shape)}; expected one scan, (1, 1, X, Y, Z)")
-        data: dict[Hashable, Any] = {"image": inputs[0]}
+        # Rounding follows the memory order, which a data loader changes. One order gives every caller one mask.
+        image = inputs[0].permute(0, 3, 2, 1).contiguous().permute(0, 3, 2, 1)
+        data: dict[Hashable, Any] = {"image": image}
         seconds = {}
         for name, stage in self.stages(network).items():
             start = time.perf_counter()
