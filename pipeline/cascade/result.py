@@ -33,8 +33,7 @@ class Segmentation:
     @property
     def bridges_ras(self) -> np.ndarray:
         """Where each bridged gap begins."""
-        tree = self.tree
-        return tree.points_ras[tree.bridged & ~tree.bridged[tree.parent_or_self]]
+        return self.tree.points_ras[self.tree.begins_bridge]
 
     @property
     def warnings(self) -> list[str]:

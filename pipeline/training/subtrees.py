@@ -82,7 +82,7 @@ class SimulatedSubtrees(SceneStream[_Scene]):
         if not len(voxels):
             return None
         presegmentation = Presegmentation(Volume(lumen, working.affine), Volume(tissue, working.affine), voxels)
-        starts = _starts(rng, chest, Voxels(voxels, working.affine))
+        starts = _starts(rng, chest, presegmentation.mask)
         try:
             tree = trace_tree(grow_from(scan, aorta_hu, presegmentation, starts)[0], starts)
         except InputError:  # only specks

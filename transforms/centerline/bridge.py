@@ -83,11 +83,11 @@ def grow_from(
 
     The longer the piece beyond a gap, the longer and fainter the gap may be.
     """
-    lumen = Voxels(presegmentation.voxels, presegmentation.lumen.affine)
+    lumen = presegmentation.mask
     sizeable = np.bincount(lumen.pieces) >= _LEAST_VOXELS
-    sizeable[lumen.pieces[lumen.search.query(starts_ras)[1]]] = True
+    sizeable[lumen.pieces_near(starts_ras)] = True
     lumen = lumen[sizeable[lumen.pieces]]
-    reached = set(lumen.pieces[lumen.search.query(starts_ras)[1]])
+    reached = set(lumen.pieces_near(starts_ras))
     gaps, bridges = _gaps(lumen), []
     while gap := next(
         (g for g in gaps if (lumen.pieces[g.tip] in reached) != (lumen.pieces[g.target] in reached)), None

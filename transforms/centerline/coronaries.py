@@ -34,5 +34,5 @@ def trace_coronaries(scan: Volume, origin: Origin, *, solver: str = "dijkstra") 
         raise InputError(f"no vessel longer than {_SHORTEST_TREE_MM:g} mm leaves the aortic root")
     tree = drop_crossing_veins(tree.subset(tree.sum_above(chosen) > 0), scan, origin.presegmentation)
     tree = drop_widening_branches(tree)
-    traced = np.isin(mask.pieces, mask.pieces[mask.search.query(tree.points_ras[tree.roots])[1]])
+    traced = np.isin(mask.pieces, mask.pieces_near(tree.points_ras[tree.roots]))
     return follow_tips(tree, scan, origin.root.mean_hu, origin.presegmentation.tissue), mask[traced & ~in_bridge]

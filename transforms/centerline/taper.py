@@ -26,9 +26,8 @@ def drop_widening_branches(tree: CenterlineTree) -> CenterlineTree:
 
     A vessel that widens along its own course stays: that may be an aneurysm, or the end of a long stenosis.
     """
-    above = tree.parent_or_self
-    bridge = tree.bridged & ~tree.bridged[above]
-    starts = (bridge | (tree.child_count[above] > 1)) & (tree.sum_above(np.ones(len(tree))) > _PROXIMAL_NODES)
+    after_fork = tree.child_count[tree.parent_or_self] > 1
+    starts = (tree.begins_bridge | after_fork) & (tree.sum_above(np.ones(len(tree))) > _PROXIMAL_NODES)
     keep = np.ones(len(tree), bool)
     for first in np.flatnonzero(starts)[::-1].tolist():  # the outermost first, so that as little as possible goes
         upstream = tree.path_to(tree.parent[first])[-_UPSTREAM_NODES:]

@@ -61,6 +61,11 @@ class CenterlineTree:
         """Distance from each node to its parent."""
         return np.linalg.norm(self.points_ras - self.points_ras[self.parent_or_self], axis=1)
 
+    @property
+    def begins_bridge(self) -> np.ndarray:
+        """Whether each node is the first of a bridged gap."""
+        return self.bridged & ~self.bridged[self.parent_or_self]
+
     def sum_below(self, values: np.ndarray) -> np.ndarray:
         """For each node, the sum of `values` over itself and all its descendants."""
         totals = [*values.tolist(), 0]  # the last slot takes what roots pass up

@@ -70,7 +70,7 @@ def _open_rows(scan: Volume, root: AorticRoot, lumen: Voxels, tissue: Volume) ->
 
 def find_ostia(scan: Volume, root: AorticRoot, presegmentation: Presegmentation) -> np.ndarray:
     """Points (N, 3) in RAS mm where lumen opens into the root."""
-    lumen = Voxels(presegmentation.voxels, presegmentation.tissue.affine)
+    lumen = presegmentation.mask
     if not len(lumen) or not len(rows := _open_rows(scan, root, lumen, presegmentation.tissue)):
         return np.empty((0, 3))
     openings = lumen[rows]
@@ -86,8 +86,8 @@ def find_ostia(scan: Volume, root: AorticRoot, presegmentation: Presegmentation)
 
 
 def _long_vessels(origin: Origin) -> int:
-    lumen = Voxels(origin.presegmentation.voxels, origin.presegmentation.lumen.affine)
-    return _long(lumen, lumen.pieces[lumen.search.query(origin.ostia_ras)[1]])
+    lumen = origin.presegmentation.mask
+    return _long(lumen, lumen.pieces_near(origin.ostia_ras))
 
 
 def confirm_root(scan: Volume, roots: list[AorticRoot], predictor: Predictor) -> Origin:

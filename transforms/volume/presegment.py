@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor
 from corotree.transforms.volume.aorta import AorticRoot
 from corotree.transforms.volume.tissue import WORKING_MM, Tissue, unet_channels
 from corotree.transforms.volume.volume import Volume
+from corotree.transforms.volume.voxels import Voxels
 
 Predictor = Callable[[Tensor], Tensor]  # channels (1, 2, X, Y, Z) to logits (1, 4, X, Y, Z)
 
@@ -28,6 +30,11 @@ class Presegmentation:
     lumen: Volume  # probability, as uint8 from 0 to 255
     tissue: Volume  # `Tissue` classes
     voxels: np.ndarray  # (N, 3) indices of the lumen class
+
+    @cached_property
+    def mask(self) -> Voxels:
+        """The lumen class as a sparse mask, kept so that its pieces are found once."""
+        return Voxels(self.voxels, self.lumen.affine)
 
 
 def classify(channels: Tensor, predictor: Predictor, keep: tuple[slice, ...] = ()) -> tuple[Tensor, Tensor]:

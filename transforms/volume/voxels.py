@@ -79,6 +79,10 @@ class Voxels:
         graph = coo_array((np.ones(self.edges.shape[1], bool), tuple(self.edges)), shape=(len(self), len(self)))
         return connected_components(graph, directed=False)[1]
 
+    def pieces_near(self, points_ras: np.ndarray) -> np.ndarray:
+        """The number of the piece nearest to each point."""
+        return self.pieces[self.search.query(points_ras)[1]]
+
     @cached_property
     def _outside(self) -> KDTree:
         shell = [self.index[self._find(self._keys + face @ _PLACES) < 0] + face for face in _FACES]
