@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from corotree.networks.norms import keep_statistics
+
 
 class JointNetwork(nn.Module):
     """Runs the U-Net on patches, then the tree network on frames whose last channel is cut from that very output.
@@ -23,9 +25,7 @@ class JointNetwork(nn.Module):
     def train(self, mode: bool = True) -> "JointNetwork":
         super().train(mode)
         for name in self.steady:
-            for module in self.get_submodule(name).modules():
-                if isinstance(module, nn.modules.batchnorm._BatchNorm):
-                    module.eval()
+            keep_statistics(self.get_submodule(name))
         return self
 
     def forward(

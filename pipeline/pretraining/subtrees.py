@@ -15,6 +15,7 @@ from corotree.pipeline.pretraining.stream import Example, any_scanner, stacked
 from corotree.pipeline.simulation.chest import Chest
 from corotree.pipeline.simulation.examination import Examination
 from corotree.pipeline.simulation.fields import Grid
+from corotree.pipeline.simulation.sites import SITES
 from corotree.transforms.centerline.bridge import grow_from
 from corotree.transforms.centerline.follow import follow_tips
 from corotree.transforms.centerline.trace import trace_tree
@@ -31,7 +32,9 @@ from corotree.transforms.volume.voxels import Voxels
 _SCENE_MM = 48.0
 _BORDER_MM = 3.0  # frames nearer the scene's edge would be partly made up
 _TRUTH_MM = 0.33
-_STENOSIS_SHARE = 0.35  # of scenes; narrowed frames are otherwise too rare to learn from
+# Odds of what a scene is centred on. The first four are too rare to learn from, and much lumen is misdrawn there.
+_ODDS = {"stenosis": 3, "stent": 4, "ostium": 1, "calcium": 1, "anywhere": 3}
+_ORDINARY_SHARE = 0.35  # of scenes use a site's scanner: most real ones lie far from the extremes of `ANY_SCANNER`
 _VEIN_SHARE = 0.15  # of scenes hand the veins over as lumen: the U-Net errs so more often in real scans
 
 
@@ -43,6 +46,20 @@ def _starts(rng: np.random.Generator, chest: Chest, lumen: Voxels) -> np.ndarray
     first = upstream[np.unique(lumen.pieces[upstream], return_index=True)[1]]
     size = np.bincount(lumen.pieces)
     return lumen.points_ras[first[(size == size.max()) | ((size > 30) & (rng.random(len(size)) < 0.7))]]
+
+
+def _somewhere(rng: np.random.Generator, chest: Chest) -> np.ndarray:
+    disease = chest.disease
+    places = {
+        "stenosis": [stenosis.at_ras for stenosis in disease.stenoses if stenosis.percent > 45],
+        "stent": disease.struts,
+        "ostium": [artery.balls[0] for artery in chest.arteries if artery.name in ("LM", "RCA")],
+        "calcium": disease.calcium,
+        "anywhere": disease.lumen,
+    }
+    odds = np.array([_ODDS[kind] * (len(points) > 0) for kind, points in places.items()])
+    points = list(places.values())[rng.choice(len(odds), p=odds / odds.sum())]
+    return points[rng.integers(len(points))][:3]
 
 
 def _lumen_share(examination: Examination, centre: np.ndarray, tree: CenterlineTree) -> Tensor:
@@ -78,10 +95,9 @@ class SimulatedSubtrees:
         return follow_tips(tree, scan, aorta_hu, presegmentation.tissue), presegmentation
 
     def examples(self, rng: np.random.Generator, chest: Chest) -> list[Example]:
-        examination = Examination.draw(rng, chest, any_scanner(rng, coarse_share=0.06))
-        tight = [stenosis.at_ras for stenosis in chest.disease.stenoses if stenosis.percent > 45]
-        places = tight if tight and rng.random() < _STENOSIS_SHARE else chest.disease.lumen[:, :3]
-        middle = places[rng.integers(len(places))]
+        ordinary = SITES[rng.choice(list(SITES))]
+        site = ordinary if rng.random() < _ORDINARY_SHARE else any_scanner(rng, coarse_share=0.1)
+        examination, middle = Examination.draw(rng, chest, site), _somewhere(rng, chest)
         centre = middle + rng.normal(0, 4, 3)
         native = Grid.around(centre, _SCENE_MM, examination.scanner.spacing_mm)
         scan, aorta_hu = Volume(examination.image(native), native.affine), examination.aorta_hu * rng.uniform(0.92, 1.1)
