@@ -1,15 +1,14 @@
 """A 3D U-Net that does no work at full resolution, where convolutions of few channels waste any processor."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 
-from monai.networks.blocks import Convolution
 from torch import Tensor, nn
 
+from corotree.networks.norms import NormedConvolution
 
-def _convolution(before: int, after: int, *, kernel: int = 3, stride: int = 1) -> Convolution:
-    act = ("relu", {"inplace": True})
-    return Convolution(3, before, after, stride, kernel, act=act, norm="batch", bias=False, padding=1)
+_convolution = partial(NormedConvolution, 3)
 
 
 def _inner(features: Tensor, rim: int) -> Tensor:

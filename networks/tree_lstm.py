@@ -4,12 +4,15 @@ A forest is a vector `parent`, with -1 at each root. Its nodes may come in any o
 calls, pass its `Levels` instead.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from monai.networks.layers.factories import LayerFactory
 from torch import Tensor, nn
+
+_LEVELS_AT_ONCE = 32  # on a CPU, where the gates of a whole tree would fall out of the cache
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,9 @@ class Levels:
         straight = (depth[in_line].bincount(minlength=len(sizes)) == counts) & (counts == counts.roll(1))
         return cls(order, sizes, place_in_level[parent[order]].split(sizes), straight.tolist())
 
+    def split(self, features: Tensor) -> tuple[Tensor, ...]:
+        return features[self.order].split(self.sizes)
+
     def join(self, levels: list[Tensor]) -> Tensor:
         return torch.cat(levels)[self.order.argsort()]
 
@@ -65,6 +71,13 @@ class TreeConvLSTMCell(nn.Module):
         c_j = kept + torch.sigmoid(i) * torch.tanh(m)  # (14), (17), (18)
         return torch.sigmoid(o) * torch.tanh(c_j), c_j  # (16), (19)
 
+    def wx(self, levels: Sequence[Tensor]) -> Iterator[Tensor]:
+        """W * X of each level in turn, computed for many at once."""
+        at_once = _LEVELS_AT_ONCE if levels[0].is_cpu else len(levels)
+        for start in range(0, len(levels), at_once):
+            group = levels[start : start + at_once]
+            yield from self.W(torch.cat(list(group))).split([len(level) for level in group])
+
     def stacked_u(self, dtype: torch.dtype) -> Tensor:
         return torch.cat([self.U_iom.weight, self.U_f.weight]).to(dtype)
 
@@ -86,10 +99,10 @@ class TreeConvLSTM(nn.Module):
 
     def forward(self, features: Tensor, parent: Tensor | Levels) -> Tensor:
         levels = Levels.of(parent)
-        *above, deepest = self.cell.W(features[levels.order]).split(levels.sizes)
-        h, c = self.cell(deepest, None)
+        upward = self.cell.wx(levels.split(features)[::-1])
+        h, c = self.cell(next(upward), None)
         hidden, u = [h], self.cell.stacked_u(h.dtype)
-        for wx, parents, straight in zip(above[::-1], levels.parents[:0:-1], levels.straight[:0:-1], strict=True):
+        for wx, parents, straight in zip(upward, levels.parents[:0:-1], levels.straight[:0:-1], strict=True):
             h, c = self.cell.chain(wx, h, c, u) if straight else self.cell(wx, (h, c, parents))
             hidden.append(h)
         return levels.join(hidden[::-1])
@@ -100,10 +113,10 @@ class SequentialConvLSTM(TreeConvLSTM):
 
     def forward(self, features: Tensor, parent: Tensor | Levels) -> Tensor:
         levels = Levels.of(parent)
-        roots, *below = self.cell.W(features[levels.order]).split(levels.sizes)
-        h, c = self.cell(roots, None)
+        downward = self.cell.wx(levels.split(features))
+        h, c = self.cell(next(downward), None)
         hidden, u = [h], self.cell.stacked_u(h.dtype)
-        for wx, parents, straight in zip(below, levels.parents[1:], levels.straight[1:], strict=True):
+        for wx, parents, straight in zip(downward, levels.parents[1:], levels.straight[1:], strict=True):
             h, c = self.cell.chain(wx, h, c, u) if straight else self.cell.chain(wx, h[parents], c[parents], u)
             hidden.append(h)
         return levels.join(hidden)

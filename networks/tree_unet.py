@@ -5,19 +5,16 @@ from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
-from monai.networks.blocks import Convolution
 from torch import Tensor, nn
 
+from corotree.networks.norms import NormedConvolution
 from corotree.networks.tree_lstm import Levels, Recurrence
 
-_FRAMES_AT_ONCE = 128  # outside training; more would fall out of the CPU's cache
+_FRAMES_AT_ONCE = 128  # on a CPU; more would fall out of its cache. In training they share batch statistics
 
 
 def _convolutions(*channels: int) -> nn.Sequential:
-    act = ("relu", {"inplace": True})
-    return nn.Sequential(
-        *(Convolution(2, before, after, act=act, norm="batch", bias=False) for before, after in pairwise(channels))
-    )
+    return nn.Sequential(*(NormedConvolution(2, before, after) for before, after in pairwise(channels)))
 
 
 class Attention(nn.Module):
@@ -81,13 +78,13 @@ class TreeUNet(nn.Module):
         return fine, middle, self.encode_coarse(middle)
 
     def forward(self, frames: Tensor, parent: Tensor) -> Tensor:
-        at_once, levels = len(frames) if self.training else _FRAMES_AT_ONCE, Levels.of(parent)
+        count, levels = -(-len(frames) // _FRAMES_AT_ONCE) if frames.is_cpu else 1, Levels.of(parent)
 
         def at(position: str, parts: Iterable[Tensor]) -> Iterable[Tensor]:
             here = position == self.position
-            return self.recurrence(torch.cat(list(parts)), levels).split(at_once) if here else parts
+            return self.recurrence(torch.cat(list(parts)), levels).tensor_split(count) if here else parts
 
-        fine, middle, coarse = zip(*map(self._encode, frames.split(at_once)), strict=True)
+        fine, middle, coarse = zip(*map(self._encode, frames.tensor_split(count)), strict=True)
         features = map(self.decode_middle, map(self.attend_coarse, at("coarse", coarse)), middle)
         features = map(self.decode_fine, map(self.attend_middle, at("middle", features)), fine)
         return torch.cat([self.head(part.movedim(1, -1)).movedim(-1, 1) for part in at("fine", features)])

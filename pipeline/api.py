@@ -103,7 +103,8 @@ class Segmenter:
         found = replace(found, seconds={"read": reading, **found.seconds})
         if output is None:
             return found
-        stamps |= {"bundle": bundle_stamp(self.bundle, self.network, self.inferer), "content": content_stamp(image)}
+        stamps["bundle"] = bundle_stamp(self.bundle, found.weights_sha256, self.inferer)
+        stamps["content"] = content_stamp(image)
         return save_result(found, image, Path(output), stamps=stamps, guidance=guidance)
 
     def cohort(

@@ -1,6 +1,6 @@
 """A user's corrections, and the stages of the cascade that they replace."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
+from corotree.pipeline.cascade.stages import Data, Stages
 from corotree.transforms.centerline.trace import trace_tree
 from corotree.transforms.frames.cut import FRAME_PIXELS
 from corotree.transforms.frames.refine import with_radii
@@ -17,8 +18,6 @@ from corotree.transforms.volume.given import FARTHEST_CLICK_MM, check_ostia, ori
 from corotree.transforms.volume.labels import labelled_voxels
 from corotree.transforms.volume.volume import Volume
 
-Data = dict[Hashable, Any]
-Stages = dict[str, Callable[[Data], Data]]
 _MIDDLE = slice(FRAME_PIXELS // 2 - 1, FRAME_PIXELS // 2 + 2)
 
 

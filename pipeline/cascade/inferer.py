@@ -2,8 +2,6 @@
 
 import hashlib
 import logging
-import time
-from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, cast
 
@@ -14,8 +12,9 @@ from torch import nn
 from corotree.networks.block_unet import BlockUNet
 from corotree.networks.cascade import CascadeNetwork
 from corotree.networks.precision import predictor
-from corotree.pipeline.cascade.guidance import Guidance, Stages
+from corotree.pipeline.cascade.guidance import Guidance
 from corotree.pipeline.cascade.result import Segmentation
+from corotree.pipeline.cascade.stages import Data, Stages, advance
 from corotree.transforms.centerline.dictionary import TraceCoronariesd
 from corotree.transforms.frames.dictionary import CutFramesd, DrawLumend, PasteFramesd
 from corotree.transforms.volume.dictionary import FindAorticRootd, Presegmentd
@@ -52,16 +51,17 @@ class CascadeInferer(Inferer):
             "lumen": PasteFramesd(),
         }
 
-    def run(self, image: MetaTensor, network: CascadeNetwork, guidance: Guidance | None = None) -> dict[Hashable, Any]:
+    def run(self, image: MetaTensor, network: CascadeNetwork, guidance: Guidance | None = None) -> Data:
         """Every stage's keys for one image (1, X, Y, Z), and the whole result as `segmentation`."""
         # Rounding follows the memory order, which a data loader changes. One order gives every caller one mask.
-        data: dict[Hashable, Any] = {"image": image.permute(0, 3, 2, 1).contiguous().permute(0, 3, 2, 1)}
+        data: Data = {"image": image.permute(0, 3, 2, 1).contiguous().permute(0, 3, 2, 1)}
         stages, seconds = self.stages(network), {}
-        for name, stage in (guidance.applied(stages) if guidance else stages).items():
-            start = time.perf_counter()
-            data = stage(data)
-            seconds[name] = time.perf_counter() - start
-            logger.info("%-17s %5.1f s", name, seconds[name])
+
+        def timed(name: str, taken: float) -> None:
+            seconds[name] = taken
+            logger.info("%-17s %5.1f s", name, taken)
+
+        advance(data, guidance.applied(stages) if guidance else stages, timed=timed)
         lumen, root, weights = Volume.of(data["pred"]), data["origin"].root, weights_sha256(network)
         found = Segmentation(lumen, data["tree"], root, data["frames"], data["frame_lumen"], weights, seconds)
         notes = (*image.meta.get("reading_notes", "").splitlines(), *(guidance.notes(data) if guidance else ()))

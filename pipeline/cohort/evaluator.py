@@ -15,6 +15,7 @@ from monai.data import Dataset
 from monai.inferers import Inferer
 from torch import nn
 
+from corotree.pipeline.cascade.inferer import weights_sha256
 from corotree.pipeline.cohort.lanes import two_at_a_time
 from corotree.pipeline.cohort.resume import Previous, Stamps, bundle_stamp, choice_stamp
 from corotree.pipeline.cohort.summary import Outcome, tally, write_summary
@@ -68,7 +69,7 @@ class CohortEvaluator:
             (self.output / SUMMARY).unlink(missing_ok=True)  # it would describe results that are about to change
         cases, finished = shard(self.dataset.data), count(1)
         outcomes = [Outcome.of(case, "pending") for case in cases]
-        bundle = bundle_stamp(self.bundle_root, self.network.eval(), self.inferer)
+        bundle = bundle_stamp(self.bundle_root, weights_sha256(self.network.eval()), self.inferer)
 
         def finish(number: int) -> None:
             job = self._read(cases[number], bundle)

@@ -6,19 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from monai.inferers import Inferer
-from torch import nn
 
-from corotree.pipeline.cascade.inferer import weights_sha256
 from corotree.pipeline.outputs.folder import digest, read_result
 
 Stamps = dict[str, str | None]
 
 
-def bundle_stamp(root: Path, network: nn.Module, inferer: Inferer) -> str:
+def bundle_stamp(root: Path, weights_sha256: str, inferer: Inferer) -> str:
     """Changes with the weights, the config, the settings that override it, and corotree's version."""
     config = root / "configs" / "inference.json"
     settings = {name: value for name, value in vars(inferer).items() if isinstance(value, str | int | float)}
-    return digest(weights_sha256(network), config.is_file() and config.read_bytes(), settings, version("corotree"))
+    return digest(weights_sha256, config.is_file() and config.read_bytes(), settings, version("corotree"))
 
 
 def choice_stamp(series: object, orientation: str | None) -> str | None:

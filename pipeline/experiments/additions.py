@@ -16,6 +16,7 @@ import torch
 
 from corotree.networks.cascade import CascadeNetwork
 from corotree.pipeline.api import Segmenter
+from corotree.pipeline.cascade.stages import advance
 from corotree.pipeline.evaluation.metrics import cl_dice, dice
 from corotree.pipeline.evaluation.shape import Shape
 from corotree.pipeline.experiments.common import first_of_each_site, pretrain, pretraining_configs, with_intervals
@@ -62,10 +63,7 @@ def _tuned(segmenter: Segmenter, folder: Path, steps: int) -> dict[str, CascadeN
 
 def _score(segmenter: Segmenter, tuned: dict[str, CascadeNetwork], case: Case) -> dict[str, np.ndarray]:
     def rerun(first: str, data: dict, network: CascadeNetwork = segmenter.network) -> dict:
-        stages = segmenter.inferer.stages(network)
-        for name in list(stages)[list(stages).index(first) :]:
-            data = stages[name](data)
-        return data
+        return advance(dict(data), segmenter.inferer.stages(network), first=first)
 
     shipped = rerun("aortic root", segmenter.preprocessing({"image": case.image}))
     moved = recentred(shipped["tree"], shipped["frame_lumen"][:, 0].numpy())

@@ -18,6 +18,7 @@ from torch import Tensor
 
 from corotree.networks.precision import predictor
 from corotree.pipeline.api import InputError, Segmenter
+from corotree.pipeline.cascade.stages import advance
 from corotree.pipeline.distributed import gather, local_device, rank, shard
 from corotree.pipeline.evaluation.metrics import dice_of_frames, mean_of_known, near_forks
 from corotree.pipeline.experiments.common import first_of_each_site, pretrain, pretraining_configs, with_intervals
@@ -59,11 +60,8 @@ def _load(variant: str, folder: Path, device: torch.device) -> Network:
 
 
 def _first_stage(segmenter: Segmenter, case: Case) -> dict:
-    data = segmenter.preprocessing({"image": case.image})
-    for stage in segmenter.inferer.stages(segmenter.network).values():
-        if "frames" not in data:
-            data = stage(data)
-    return data
+    stages = segmenter.inferer.stages(segmenter.network)
+    return advance(segmenter.preprocessing({"image": case.image}), stages, last="frames")
 
 
 def _score(segmenter: Segmenter, networks: dict[str, Network], case: Case) -> np.ndarray:

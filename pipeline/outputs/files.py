@@ -4,6 +4,7 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from corotree.pipeline.cascade.result import Segmentation
 from corotree.pipeline.outputs.atomic import staged
@@ -29,10 +30,10 @@ def write_centerlines(tree: CenterlineTree, folder: Path) -> None:
         (scratch / "centerlines.json").write_text(json.dumps(centerlines_summary(name_vessels(tree))))
 
 
-def write_segmentation(found: Segmentation, scan: Volume, folder: Path, *, case_id: str | None = None) -> None:
-    """Write one whole result. `case_id` heads the page, so it must not be a name that identifies a patient."""
+def write_segmentation(found: Segmentation, scan: Volume, scratch: Path, case_id: str | None) -> dict[str, Any]:
+    """Write all but `result.json`, and return what that is to hold. `case_id` heads the page: no patient's name."""
     start = time.perf_counter()
-    with staged(folder, last="result.json") as scratch, ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(2) as pool:
         # Compression runs beside the rest.
         volumes = [pool.submit(write_volume, found.lumen, scratch / "lumen.nii.gz")]
         lumen, summary = labelled_voxels(found.lumen), result_summary(found)
@@ -46,6 +47,5 @@ def write_segmentation(found: Segmentation, scan: Volume, folder: Path, *, case_
         write_measures(found, scratch / "measures.csv")
         for written in volumes:
             written.result()
-        seconds = {**found.seconds, "write": time.perf_counter() - start}
-        summary["seconds"] = {stage: round(value, 3) for stage, value in seconds.items()}
-        (scratch / "result.json").write_text(json.dumps(summary, indent=2) + "\n")
+    seconds = {**found.seconds, "write": time.perf_counter() - start}
+    return summary | {"seconds": {stage: round(value, 3) for stage, value in seconds.items()}}

@@ -95,14 +95,14 @@ def save_result(
             found = replace(found, notes=(*found.notes, f"No DICOM SEG was written: {error}."))
 
     with staged(folder, last=RESULT, replaces=(*CASE_FILES, OUTDATED)) as scratch:
-        write_segmentation(found, Volume.of(image), scratch, case_id=title)
+        result = write_segmentation(found, Volume.of(image), scratch, title)
         if seg:
             (scratch / SEG).write_bytes(seg)
         if guidance and guidance.mask is not None:  # it may be this folder's lumen, edited, and about to be replaced
             write_volume(guidance.mask, scratch / GIVEN_MASK)
-        result = json.loads((scratch / RESULT).read_bytes()) | {
+        result |= {
             "given": guidance.record if guidance else None,
-            "files": sorted(path.name for path in scratch.iterdir()),
+            "files": sorted([RESULT, *(path.name for path in scratch.iterdir())]),
             "stamps": dict(stamps or {}),
         }
         (scratch / RESULT).write_text(json.dumps(result, indent=2) + "\n")

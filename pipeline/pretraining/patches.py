@@ -16,7 +16,7 @@ from corotree.pipeline.simulation.fields import Grid, spheres
 from corotree.pipeline.simulation.scanner import Scanner
 from corotree.pipeline.simulation.sites import ANY_SCANNER
 from corotree.transforms.volume.resample import linear_weights
-from corotree.transforms.volume.tissue import WORKING_MM, Tissue, unet_channels
+from corotree.transforms.volume.tissue import WORKING_MM, Tissue, check_patch_size, unet_channels
 
 _AXIS_RADIUS_MM = 0.4  # the thinnest tube that stays connected on the working grid
 
@@ -67,6 +67,9 @@ class SimulatedPatches:
     """Batches of `image` and `label`, both (B, 2, S, S, S), for `PresegmentationLoss`. Each is scanned afresh."""
 
     size: int = 96
+
+    def __post_init__(self) -> None:
+        check_patch_size(self.size)
 
     def examples(self, rng: np.random.Generator, chest: Chest) -> list[Example]:
         examination = Examination.draw(rng, chest, ANY_SCANNER)

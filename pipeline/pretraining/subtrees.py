@@ -22,6 +22,7 @@ from corotree.transforms.centerline.trace import trace_tree
 from corotree.transforms.centerline.tree import CenterlineTree
 from corotree.transforms.errors import InputError
 from corotree.transforms.frames.cut import PIXEL_MM, cut_frames, frame_points
+from corotree.transforms.frames.wear import draw_wear
 from corotree.transforms.volume.aorta import calcium_threshold
 from corotree.transforms.volume.presegment import Presegmentation, classify
 from corotree.transforms.volume.resample import apply_weights
@@ -129,12 +130,10 @@ class SimulatedSubtrees:
         drawn = stacked([pool[row] for row in rng.integers(len(pool), size=size)])
         frames, parent = drawn["frames"].float().rot90(int(rng.integers(4)), (3, 4)), drawn["parent"]
         frames = frames.flip(3) if rng.random() < 0.5 else frames
-        gain, power, lost, first, length, left = torch.rand(6, size, 1, 1, 1, device=frames.device)
-        frames[:, :, :2] *= 0.94 + 0.12 * gain[..., None]
-        # The pre-segmentation is worse in real scans too: too thin, too wide, or lost for a stretch.
-        node = torch.arange(self.nodes, device=frames.device).view(-1, 1, 1)
-        gap = (lost < 0.15) & ((node - first * self.nodes).abs() < 1 + 5 * length)
-        frames[:, :, 2] = frames[:, :, 2] ** (1.6 * power - 0.8).exp() * torch.where(gap, left / 2, 1)
+        frames[:, :, :2] *= frames.new_empty(size, 1, 1, 1, 1).uniform_(0.94, 1.06)
+        wear = torch.stack([draw_wear(rng, self.nodes) for _ in range(size)]).to(frames.device)
+        power, gain = wear[..., None, None].unbind(2)
+        frames[:, :, 2] = gain * frames[:, :, 2] ** power
         offsets = self.nodes * torch.arange(size, device=frames.device)[:, None]
         image, label = frames.flatten(0, 1).split(3, 1)
         return {"image": image, "label": label, "parent": torch.where(parent < 0, parent, parent + offsets).flatten()}

@@ -20,7 +20,7 @@ from corotree.transforms.text.tokens import Relation, Token
 SHIPPED_BUNDLE = Path(corotree.bundles.__file__).with_name("report_severity")
 READERS = ("rules", "network", "nearest")
 LONGEST_REPORT = 1_000_000  # characters; a long real report has 10,000
-_BATCH = 256
+_BATCH = 256  # for a network. Rules gain nothing by it, and so many live tokens set off full garbage collections
 
 Reader = Callable[[Sequence[list[Token]]], list[list[Relation]]]
 
@@ -118,8 +118,8 @@ class Grader:
 
     def read_all(self, texts: Iterable[str]) -> Iterator[tuple[str, list[Token], list[Relation]]]:
         """Each text with its tokens and relations."""
-        remaining = iter(texts)
-        while batch := list(islice(remaining, _BATCH)):
+        remaining, at_once = iter(texts), 1 if self.reader in ("rules", "nearest") else _BATCH
+        while batch := list(islice(remaining, at_once)):
             reports = [self.find_entities(text) if len(text) <= LONGEST_REPORT else [] for text in batch]
             yield from zip(batch, reports, self.read_relations(reports), strict=True)
 

@@ -1,16 +1,15 @@
 """A labelled case, reduced to what training draws from."""
 
 import logging
-from collections.abc import Hashable
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from scipy.spatial import KDTree
 
 from corotree.pipeline.api import Segmenter
+from corotree.pipeline.cascade.stages import Data, advance
 from corotree.transforms.centerline.trace import trace_tree
 from corotree.transforms.centerline.tree import CenterlineTree
 from corotree.transforms.errors import InputError
@@ -51,13 +50,11 @@ class PreparedCase:
         return cls(scan, parts["lumen"], parts["axis_ras"], tree, parts["ostia_ras"], *levels)
 
 
-def _trace(scan: Volume, teacher: Segmenter) -> dict[Hashable, Any]:
+def _trace(scan: Volume, teacher: Segmenter) -> Data:
     """The cascade's stages up to its tree. If one refuses the scan, what came before, and its `refusal`."""
-    data: dict[Hashable, Any] = {"image": scan.to_image()}
-    stages = iter(teacher.inferer.stages(teacher.network).values())
+    data: Data = {"image": scan.to_image()}
     try:
-        while "tree" not in data:
-            data = next(stages)(data)
+        advance(data, teacher.inferer.stages(teacher.network), last="centerlines")
     except InputError as error:
         data["refusal"] = str(error)
     return data

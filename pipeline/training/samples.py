@@ -21,11 +21,11 @@ from corotree.pipeline.training.prepared import PreparedCase
 from corotree.transforms.errors import InputError
 from corotree.transforms.frames.cut import cut_frames, frame_points
 from corotree.transforms.frames.dataset import collate_trees
-from corotree.transforms.volume.tissue import WORKING_MM, Tissue, unet_channels
+from corotree.transforms.frames.wear import draw_wear
+from corotree.transforms.volume.tissue import WORKING_MM, Tissue, check_patch_size, unet_channels
 from corotree.transforms.volume.volume import Volume
 
 _RIM_VOXELS = 8  # a node nearer than this to its patch's edge would have much of its frame outside
-_SMALLEST_SIZE = 48  # at 32 the U-Net's deepest maps are 2³, where torch's bfloat16 gradients on a CPU are garbage
 _OSTIUM_MM = 5.0
 _NOISE_HU = 20.0
 _ONE_IN_TWELVE = np.s_[:, ::2, ::2, ::3]  # of a vein 2 mm wide, as many voxels as its unknown axis has
@@ -70,11 +70,9 @@ class SiteSamples(Dataset):
     def __init__(
         self, *, seed: int = 0, vessel_patches: int = 3, other_patches: int = 1, size: int = 64, nodes: int = 40
     ) -> None:
-        if size < _SMALLEST_SIZE or size % 16 or min(vessel_patches, nodes) < 1:
-            raise InputError(
-                f"got {vessel_patches} vessel patches of size {size} with {nodes} nodes; "
-                f"expected at least one of each, and a size from {_SMALLEST_SIZE} up that is a multiple of 16"
-            )
+        check_patch_size(size)
+        if min(vessel_patches, nodes) < 1:
+            raise InputError(f"got {vessel_patches} vessel patches with {nodes} nodes; expected at least one of each")
         self.seed, self.size, self.nodes = seed, size, nodes
         self.on_vessel = [True] * vessel_patches + [False] * other_patches
         self.files: list[Path] = []
@@ -102,12 +100,8 @@ class SiteSamples(Dataset):
         aorta_hu, calcium_hu = np.multiply([case.aorta_hu, case.calcium_hu], rng.uniform(0.93, 1.07))
         # With the label in the pre-segmentation's place, the last channel is each pixel's share of lumen.
         frames = cut_frames(scan, label, tree, aorta_hu=aorta_hu, calcium_hu=calcium_hu)
-        wear = torch.tensor([np.exp(rng.normal(0, 0.4)), 1.0]).float().repeat(len(tree), 1)
-        if rng.random() < 0.15:
-            first = rng.integers(len(tree))
-            wear[first : first + rng.integers(2, 10), 1] = rng.uniform(0, 0.5)
         pixels = torch.from_numpy(patch.to_index(frame_points(tree))).float().clamp(0, self.size - 1)
-        parent = torch.from_numpy(tree.parent)
+        wear, parent = draw_wear(rng, len(tree)), torch.from_numpy(tree.parent)
         return {"frames": frames[:, :2], "frame_lumen": frames[:, 2:], "pixels": pixels, "wear": wear, "parent": parent}
 
     def __getitem__(self, step: int) -> dict[str, Tensor]:

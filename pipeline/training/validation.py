@@ -1,6 +1,6 @@
 """Validation by the whole cascade, scan to mask, as `corotree evaluate` scores it."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from corotree.networks.cascade import CascadeNetwork
 from corotree.pipeline.cascade.inferer import CascadeInferer
+from corotree.pipeline.cascade.stages import advance
 from corotree.pipeline.distributed import gather
 from corotree.pipeline.evaluation.metrics import dice, frame_dice
 from corotree.pipeline.manifest import Case
@@ -48,14 +49,11 @@ class ValidationInferer(Inferer):
         self.cascade = cascade
 
     def __call__(self, inputs: Volume, network: CascadeNetwork, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
-        data: dict[Hashable, Any] = {"image": inputs.to_image()}
         with network.unet.register_forward_hook(_refuse_flood):
             try:
-                for stage in self.cascade.stages(network).values():
-                    data = stage(data)
+                return advance({"image": inputs.to_image()}, self.cascade.stages(network))
             except InputError:
                 return None
-        return data
 
 
 class ValidationScores:

@@ -41,7 +41,8 @@ def literal(cell, X, children):
 
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("kind", [TreeConvLSTM, SequentialConvLSTM])
-def test_batched_cell_equals_the_equations_in_values_and_gradients(kind, seed):
+def test_batched_cell_equals_the_equations_in_values_and_gradients(kind, seed, monkeypatch):
+    monkeypatch.setattr("corotree.networks.tree_lstm._LEVELS_AT_ONCE", 2 + seed)
     torch.manual_seed(seed)
     layer, parent = kind(3).double(), random_forest(seed)
     X = torch.randn(len(parent), 3, 5, 4, dtype=torch.float64, requires_grad=True)

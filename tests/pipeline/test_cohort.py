@@ -1,5 +1,4 @@
 import errno
-import json
 import os
 import threading
 import weakref
@@ -42,8 +41,7 @@ class Replay:
 
 def write_quickly(found, scan, folder, case_id):
     write_volume(scan, folder / "lumen.nii.gz")
-    result = {"status": "ok", "warnings": [], "ostia_ras": [], "centerline_length_mm": 1, "seconds": found.seconds}
-    (folder / "result.json").write_text(json.dumps(result))
+    return {"status": "ok", "warnings": [], "ostia_ras": [], "centerline_length_mm": 1, "seconds": found.seconds}
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from scipy.spatial import KDTree
 
 from corotree.pipeline.api import centerline
 from corotree.pipeline.outputs.attention import attention_maps, draw_attention
-from corotree.pipeline.outputs.files import write_segmentation
+from corotree.pipeline.outputs.folder import save_result
 from corotree.pipeline.outputs.legend import LABELS
 from corotree.pipeline.outputs.surface import write_stl
 from corotree.transforms.lesions import Lesion, vessel_points
@@ -22,7 +22,7 @@ from corotree.transforms.volume.volume import Volume
 @pytest.fixture(scope="module")
 def out(found, scan, tmp_path_factory):
     folder = tmp_path_factory.mktemp("exports")
-    write_segmentation(found, scan, folder)
+    save_result(found, scan.to_image(), folder)
     return folder
 
 
@@ -120,7 +120,7 @@ def test_the_result_scores_the_true_stenoses_as_a_report_would(out, case):
 def test_a_tree_without_its_right_artery_is_flagged_and_gets_no_score(found, scan, tmp_path):
     keep = found.tree.sum_above(found.anatomy.vessel == "RCA") == 0
     parts = {"tree": found.tree.subset(keep), "frames": found.frames[keep], "frame_lumen": found.frame_lumen[keep]}
-    write_segmentation(replace(found, **parts), scan, tmp_path)
+    save_result(replace(found, **parts), scan.to_image(), tmp_path)
     result = json.loads((tmp_path / "result.json").read_text())
     assert result["status"] == "flagged" and "Not found, so not judged: RCA." in result["warnings"]
     assert result["score"] is None and result["severity"] is None

@@ -6,7 +6,7 @@ import torch
 from monai.bundle import run
 from torch import nn
 
-from corotree.pipeline.api import SHIPPED_BUNDLE
+from corotree.pipeline.api import SHIPPED_BUNDLE, InputError
 from corotree.pipeline.pretraining.optimizer import Muon, _orthogonalised
 from corotree.pipeline.pretraining.patches import SimulatedPatches, _filtered, _response
 from corotree.pipeline.pretraining.stream import SimulatedBatches, any_scanner
@@ -16,17 +16,20 @@ from corotree.transforms.volume.tissue import unet_channels
 CONFIGS = SHIPPED_BUNDLE / "configs"
 
 
-def test_the_two_configs_make_a_whole_model(segmenter, tmp_path):
-    def train(name, **options):
-        configs = [str(CONFIGS / part) for part in ("inference.json", "pretrain.json", name)]
-        options |= {"epochs": 1, "steps_per_epoch": 3, "batch_size": 2, "workers": 0, "device": "cpu"}
-        options |= {"samples::first_chests": 1, "samples::chests": 1, "output_dir": str(tmp_path)}
-        run(config_file=configs, meta_file=str(CONFIGS / "metadata.json"), logging_file=False, **options)
+def train(folder, *names, **options):
+    configs = [str(CONFIGS / f"{name}.json") for name in ("inference", "pretrain", *names)]
+    options |= {"epochs": 1, "steps_per_epoch": 3, "batch_size": 2, "workers": 0, "device": "cpu"}
+    options |= {"samples::first_chests": 1, "samples::chests": 1, "output_dir": str(folder)}
+    run(config_file=configs, meta_file=str(CONFIGS / "metadata.json"), logging_file=False, **options)
 
+
+def test_the_two_configs_make_a_whole_model(segmenter, tmp_path):
     start = segmenter.network.unet.state_dict()
     torch.save(start, tmp_path / "start.pt")
-    train("pretrain_unet.json", unet_weights=str(tmp_path / "start.pt"), learning_rate=1e-5, **{"source::size": 48})
-    train("pretrain_tree.json")
+    train(
+        tmp_path, "pretrain_unet", unet_weights=str(tmp_path / "start.pt"), learning_rate=1e-5, **{"source::size": 48}
+    )
+    train(tmp_path, "pretrain_tree")
     unet, model = (torch.load(tmp_path / name, weights_only=True) for name in ("unet.pt", "model.pt"))
     assert model.keys() == segmenter.network.state_dict().keys()
     assert all(model[f"unet.{name}"].equal(value) for name, value in unet.items())
@@ -35,11 +38,25 @@ def test_the_two_configs_make_a_whole_model(segmenter, tmp_path):
     assert model["tree.encode_fine.0.adn.N.num_batches_tracked"] == 3
 
 
+def test_further_training_moves_only_the_tree_networks_weights(segmenter, tmp_path):
+    train(tmp_path, "pretrain_tree", "pretrain_further", bundle_root=str(SHIPPED_BUNDLE))
+    start, model = segmenter.network.state_dict(), torch.load(tmp_path / "model.pt", weights_only=True)
+    moved = {name: (model[name] - start[name]).abs().max() for name in start if not model[name].equal(start[name])}
+    assert moved.keys() == dict(segmenter.network.tree.named_parameters("tree")).keys()
+    assert max(moved.values()) < 0.01
+
+
+@pytest.mark.parametrize("size", [32, 56])
+def test_patches_that_the_unet_cannot_learn_from_are_refused(size):
+    with pytest.raises(InputError, match=f"size {size}"):
+        SimulatedPatches(size)
+
+
 def test_a_fixed_pool_gives_the_same_batches_from_a_worker_and_from_its_cache(tmp_path):
     def batches(workers):
         torch.manual_seed(0)
         fixed = {"chests": 1, "first_chests": 1, "cache": str(tmp_path)}
-        return list(islice(SimulatedBatches(SimulatedPatches(16), 2, "cpu", workers, pool=8, **fixed), 2))
+        return list(islice(SimulatedBatches(SimulatedPatches(48), 2, "cpu", workers, pool=8, **fixed), 2))
 
     drawn, cached = batches(1), batches(0)
     assert all(one[key].equal(other[key]) for one, other in zip(drawn, cached, strict=True) for key in one)

@@ -20,6 +20,7 @@ from corotree.transforms.text.tokens import (
 NARROWINGS = frozenset({"stenosis", "disease", "cad"})
 CLOSURES = frozenset({"occlusion", "subtotal"})
 _ADJECTIVES = frozenset({"word", "stent", "systole", "residual", "quality", "fork", "to", "open", "close"})
+_TO_POSITION = frozenset({"at", "article", "its", "word", "verb", "to", "join", "open", "involving", "stent", LUMEN})
 _ENDS = frozenset({"stop", "comma", "close"})
 
 
@@ -188,21 +189,9 @@ def _place(tokens: list[Token], phrases: list[Phrase]) -> None:
                 if "at" in passed or (token.text.isascii() and not own and not passed & {"join", LUMEN}):
                     trailing.append(token)
                     taken = token.index
-            elif (
+            elif token.kind not in _TO_POSITION or (
                 token.kind == "join" and beside(tokens, token, 1, {"article"}).kind not in (POSITION, LUMEN)
-            ) or token.kind not in {
-                "at",
-                "article",
-                "its",
-                "word",
-                "verb",
-                "to",
-                "join",
-                "open",
-                "involving",
-                "stent",
-                LUMEN,
-            }:
+            ):
                 break
             passed.add("at" if token.kind == "involving" and token.text.isascii() else token.kind)
         phrase.positions = inside + trailing or leading

@@ -5,8 +5,11 @@ from enum import IntEnum
 import torch
 from torch import Tensor
 
+from corotree.transforms.errors import InputError
+
 WORKING_MM = 0.5  # the U-Net's voxel size
 _PLAIN_BLOOD_HU, _ENOUGH_HU = 50.0, 280.0
+_SMALLEST_PATCH = 48  # at 32 the U-Net's deepest maps are 2³, where torch's bfloat16 gradients on a CPU are garbage
 
 
 class Tissue(IntEnum):
@@ -16,6 +19,11 @@ class Tissue(IntEnum):
     LUMEN = 1
     POOL = 2
     VEIN = 3
+
+
+def check_patch_size(size: int) -> None:
+    if size < _SMALLEST_PATCH or size % 16:
+        raise InputError(f"got training patches of size {size}; expected a multiple of 16, from {_SMALLEST_PATCH} up")
 
 
 def unet_channels(hu: Tensor, aorta_hu: float | Tensor) -> Tensor:
