@@ -21,8 +21,8 @@ class SimulatedCase:
     examination: Examination
 
 
-def simulate_case(site: Site, seed: int, *, device: torch.device = CPU) -> SimulatedCase:
-    """Scan a new chest from above the aortic root to below the heart, as a cardiac protocol does."""
+def draw_case(site: Site, seed: int, *, device: torch.device = CPU) -> tuple[Examination, Grid]:
+    """A new chest in a scanner, and a grid from above its aortic root to below its heart, as in a cardiac protocol."""
     rng = np.random.default_rng(seed)
     chest = draw_chest(rng, rng.uniform(*site.burden))
     examination = Examination.draw(rng, chest, site)
@@ -32,7 +32,12 @@ def simulate_case(site: Site, seed: int, *, device: torch.device = CPU) -> Simul
     low[2] -= rng.uniform(8, 25)
     high[2] += rng.uniform(18, 50)
     width = max(rng.uniform(175, 210), *(high - low)[:2] + 20)
-    grid = Grid.around((low + high) / 2, (width, width, high[2] - low[2]), examination.scanner.spacing_mm, device)
+    size_mm = width, width, high[2] - low[2]
+    return examination, Grid.around((low + high) / 2, size_mm, examination.scanner.spacing_mm, device)
+
+
+def simulate_case(site: Site, seed: int, *, device: torch.device = CPU) -> SimulatedCase:
+    examination, grid = draw_case(site, seed, device=device)
     image = examination.image(grid).round().short().cpu().numpy()
     label = (examination.lumen_distance(grid) < 0).byte().cpu().numpy()
     return SimulatedCase(image, label, grid.affine, examination)
