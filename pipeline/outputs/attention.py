@@ -42,10 +42,9 @@ def attention_maps(found: Segmentation, network: CascadeNetwork) -> dict[str, Te
 
 def _telling_nodes(found: Segmentation) -> list[int]:
     """The tightest stenoses, then a fork and the middle of each vessel."""
-    nodes = [each.node for each in found.stenoses[: _SHOWN // 2]] + np.flatnonzero(found.tree.child_count > 1)[
-        :1
-    ].tolist()
-    return [*nodes, *(int(course[len(course) // 2]) for course in found.anatomy.courses)][:_SHOWN]
+    tightest = [each.node for each in found.stenoses[: _SHOWN // 2]]
+    fork = np.flatnonzero(found.tree.child_count > 1)[:1].tolist()
+    return [*tightest, *fork, *(int(course[len(course) // 2]) for course in found.anatomy.courses)][:_SHOWN]
 
 
 def draw_attention(found: Segmentation, network: CascadeNetwork, nodes: list[int] | None = None) -> Image.Image:
