@@ -51,7 +51,7 @@ def _starts(rng: np.random.Generator, chest: Chest, lumen: Voxels) -> np.ndarray
 
 def _somewhere(rng: np.random.Generator, chest: Chest) -> np.ndarray:
     disease = chest.disease
-    places = {
+    places: dict[str, np.ndarray | list[np.ndarray]] = {
         "stenosis": [stenosis.at_ras for stenosis in disease.stenoses if stenosis.percent > 45],
         "stent": disease.struts,
         "ostium": [artery.balls[0] for artery in chest.arteries if artery.name in ("LM", "RCA")],
