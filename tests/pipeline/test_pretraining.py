@@ -7,17 +7,16 @@ from monai.bundle import run
 from torch import nn
 
 from corotree.pipeline.api import SHIPPED_BUNDLE, InputError
+from corotree.pipeline.experiments.common import CONFIGS, pretraining_configs
 from corotree.pipeline.pretraining.optimizer import Muon, _orthogonalised
 from corotree.pipeline.pretraining.patches import SimulatedPatches, _filtered, _response
 from corotree.pipeline.pretraining.stream import SimulatedBatches, any_scanner
 from corotree.pipeline.simulation.scanner import Scanner
 from corotree.transforms.volume.tissue import unet_channels
 
-CONFIGS = SHIPPED_BUNDLE / "configs"
-
 
 def train(folder, *names, **options):
-    configs = [str(CONFIGS / f"{name}.json") for name in ("inference", "pretrain", *names)]
+    configs = pretraining_configs(*names)
     options |= {"epochs": 1, "steps_per_epoch": 3, "batch_size": 2, "workers": 0, "device": "cpu"}
     options |= {"samples::first_chests": 1, "samples::chests": 1, "output_dir": str(folder)}
     run(config_file=configs, meta_file=str(CONFIGS / "metadata.json"), logging_file=False, **options)
