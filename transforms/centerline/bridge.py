@@ -6,21 +6,19 @@ import numpy as np
 from scipy.ndimage import binary_dilation, binary_erosion, gaussian_filter
 from skimage.graph import route_through_array
 
-from corotree.transforms.centerline.ends import rootless_branches, tails
+from corotree.transforms.centerline.ends import heading
 from corotree.transforms.centerline.polyline import unit
-from corotree.transforms.volume.presegment import Presegmentation
+from corotree.transforms.volume.presegment import LONGEST_GAP_MM, WIDE_RADIUS_MM, Presegmentation
 from corotree.transforms.volume.tissue import WORKING_MM, Tissue
 from corotree.transforms.volume.volume import Volume
 from corotree.transforms.volume.voxels import Voxels
 
-LONGEST_GAP_MM = 14.0
-_LEAST_VOXELS = 10  # about 3 mm of the thinnest vessel
 _TOUCHING_MM = 2.0  # nearer than this, a tip's direction says little
 _LEAST_EVIDENCE = 0.25
 # A thin vein looks like a thin artery, but the U-Net wavers over it and calls the rest of it vein.
 # Only a long or wide piece, or one behind a mere crack, may have much vein beside it.
 _CRACK_MM = 2.5
-_MAJOR_SPAN_MM, _MAJOR_RADIUS_MM = 25.0, 0.8
+_MAJOR_SPAN_MM = 25.0
 _LONG_SPAN_MM = 45.0  # the U-Net seldom mistakes this much of a vein, however thin
 _MOST_VEIN_MAJOR, _MOST_VEIN_MINOR = 2.0, 0.2
 _RIDGE_CONTRAST = 0.12  # of the aorta's HU: what a thin artery stands above muscle once blurred
@@ -35,15 +33,16 @@ class _Gap:
     target: int
 
 
-def _gaps(lumen: Voxels) -> list[_Gap]:
-    """For each tip, the best target in each piece that lies ahead of it; the shortest first."""
-    points, gaps = lumen.points_ras, []
-    for tail in tails(lumen, rootless_branches(lumen, np.unique(lumen.pieces))):
+def _gaps(presegmentation: Presegmentation, pieces: np.ndarray) -> list[_Gap]:
+    """For each tip, the best target in each of `pieces` that lies ahead of it; the shortest first."""
+    lumen = presegmentation.mask
+    points, eligible, gaps = lumen.points_ras, np.isin(lumen.pieces, pieces), []
+    for tail in presegmentation.tails:
         tip = tail[0]
         rows = np.array(lumen.search.query_ball_point(points[tip], LONGEST_GAP_MM))
-        rows = rows[lumen.pieces[rows] != lumen.pieces[tip]]
+        rows = rows[eligible[rows] & (lumen.pieces[rows] != lumen.pieces[tip])]
         offsets = points[rows] - points[tip]
-        distance, ahead = np.linalg.norm(offsets, axis=1), unit(offsets) @ unit(points[tip] - points[tail].mean(0))
+        distance, ahead = np.linalg.norm(offsets, axis=1), unit(offsets) @ heading(lumen, tail)
         detour = np.where((ahead > 0.3) | (distance < _TOUCHING_MM), distance * (2.5 - 1.5 * ahead), np.inf)
         for piece in np.unique(lumen.pieces[rows[np.isfinite(detour)]]):
             best = np.where(lumen.pieces[rows] == piece, detour, np.inf).argmin()
@@ -85,11 +84,8 @@ def grow_from(
     The longer the piece beyond a gap, the longer and fainter the gap may be.
     """
     lumen = presegmentation.mask
-    sizeable = np.bincount(lumen.pieces) >= _LEAST_VOXELS
-    sizeable[lumen.pieces_near(starts_ras)] = True
-    lumen = lumen[sizeable[lumen.pieces]]
     reached = set(lumen.pieces_near(starts_ras))
-    gaps, bridges = _gaps(lumen), []
+    gaps, bridges = _gaps(presegmentation, np.append(presegmentation.sizeable, list(reached))), []
     while gap := next(
         (g for g in gaps if (lumen.pieces[g.tip] in reached) != (lumen.pieces[g.target] in reached)), None
     ):
@@ -97,7 +93,7 @@ def grow_from(
         (piece,) = set(lumen.pieces[[gap.tip, gap.target]]) - reached
         rows = lumen.pieces == piece
         span_mm = float(np.linalg.norm(np.ptp(lumen.points_ras[rows], axis=0)))
-        wide = np.quantile(lumen.depths_mm[rows], 0.98) > _MAJOR_RADIUS_MM
+        wide = np.quantile(lumen.depths_mm[rows], 0.98) > WIDE_RADIUS_MM
         major = span_mm > (_MAJOR_SPAN_MM if wide else _LONG_SPAN_MM)
         most_vein = _MOST_VEIN_MAJOR if major or gap.detour_mm < _CRACK_MM else _MOST_VEIN_MINOR
         if gap.detour_mm > 4 + 0.6 * span_mm or _vein_beside(lumen[rows], presegmentation.tissue) > most_vein:
@@ -107,5 +103,6 @@ def grow_from(
         if evidence.mean() >= _LEAST_EVIDENCE and unseen_mm <= min(1.5 + 0.06 * span_mm, 4.5):
             bridges.append(path)
             reached.add(piece)
-    grown = Voxels(np.vstack([lumen.index[np.isin(lumen.pieces, list(reached))], *bridges]), lumen.affine)
-    return grown, lumen.rows(grown.index) < 0
+    joined = lumen[np.isin(lumen.pieces, list(reached))]
+    grown = Voxels(np.vstack([joined.index, *bridges]), lumen.affine)
+    return grown, joined.rows(grown.index) < 0

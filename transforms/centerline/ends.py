@@ -4,6 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from corotree.transforms.centerline.paths import Branch, find_branches
+from corotree.transforms.centerline.polyline import unit
 from corotree.transforms.volume.voxels import Voxels
 
 _END_MM = 6.0  # how much of a vessel counts as its end
@@ -27,6 +28,11 @@ def tails(mask: Voxels, branches: list[Branch]) -> list[np.ndarray]:
     """For each free end, the rows of its last few millimetres, from the tip inward."""
     lines = [branch.rows[::-1] for branch in branches] + [branch.rows for branch in branches if branch.parent < 0]
     return [rows[np.linalg.norm(mask.points_ras[rows] - mask.points_ras[rows[0]], axis=1) < _END_MM] for rows in lines]
+
+
+def heading(mask: Voxels, tail: np.ndarray) -> np.ndarray:
+    """The direction in which a free end points."""
+    return unit(mask.points_ras[tail[0]] - mask.points_ras[tail].mean(0))
 
 
 def widest_ends(mask: Voxels, pieces: np.ndarray) -> np.ndarray:

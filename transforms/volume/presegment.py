@@ -10,6 +10,7 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 from torch import Tensor
 
+from corotree.transforms.centerline.ends import heading, rootless_branches, tails
 from corotree.transforms.volume.aorta import AorticRoot
 from corotree.transforms.volume.tissue import WORKING_MM, Tissue, unet_channels
 from corotree.transforms.volume.volume import Volume
@@ -22,6 +23,9 @@ _CORE, MARGIN = 72, 12  # voxels of a tile that are kept, and of context on each
 _CELL = 4  # growth is tracked on cells this many voxels wide
 _REACH_MM = np.array([[-150, -130, -175], [120, 130, 70]])  # from the root: holds a dilated heart
 _ROOT_MARGIN_MM = 8.0
+_LEAST_VOXELS = 10  # about 3 mm of the thinnest vessel
+LONGEST_GAP_MM = 14.0  # that is bridged
+WIDE_RADIUS_MM = 0.8  # a vessel that ends by itself has tapered below this
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,16 @@ class Presegmentation:
     def mask(self) -> Voxels:
         """The lumen class as a sparse mask, kept so that its pieces are found once."""
         return Voxels(self.voxels, self.lumen.affine)
+
+    @property
+    def sizeable(self) -> np.ndarray:
+        """The numbers of the pieces of `mask` that are more than specks."""
+        return np.flatnonzero(np.bincount(self.mask.pieces) >= _LEAST_VOXELS)
+
+    @cached_property
+    def tails(self) -> list[np.ndarray]:
+        """The free ends of those pieces, as rows of `mask`."""
+        return tails(self.mask, rootless_branches(self.mask, self.sizeable)) if len(self.voxels) else []
 
 
 def classify(channels: Tensor, predictor: Predictor, margin: int = 0) -> tuple[Tensor, Tensor]:
@@ -57,8 +71,17 @@ def _working_grid(scan: Volume, root: AorticRoot) -> tuple[np.ndarray, np.ndarra
     return affine @ from_matvec(np.eye(3), low), high - low
 
 
+def _cells_beyond_breaks(found: Presegmentation) -> np.ndarray:
+    """Indices of the cells ahead of each vessel that stops while it is still wide, as at an occlusion."""
+    mask, steps_mm = found.mask, np.arange(0, LONGEST_GAP_MM, _CELL * WORKING_MM)[:, None]
+    wide = [tail for tail in found.tails if mask.depths_mm[tail].max() > WIDE_RADIUS_MM]
+    ahead = np.reshape([mask.points_ras[tail[0]] + steps_mm * heading(mask, tail) for tail in wide], (-1, 3))
+    index = np.rint(mask.to_index(ahead)).astype(int)
+    return index[found.lumen.holds(index)] // _CELL
+
+
 def presegment(scan: Volume, root: AorticRoot, predictor: Predictor) -> Presegmentation:
-    """Classify the tiles round `root`, then each tile that lumen from there comes within a few millimetres of."""
+    """Classify the tiles round `root`, then each tile that lumen from there comes near, or breaks off in front of."""
     affine, shape = _working_grid(scan, root)
     # numpy's zeros take no memory until they are written.
     lumen, tissue = (Volume(torch.from_numpy(np.zeros(shape, np.uint8)), affine) for _ in range(2))
@@ -67,10 +90,15 @@ def presegment(scan: Volume, root: AorticRoot, predictor: Predictor) -> Presegme
     for centre in lumen.to_index(root.axis_ras[::2]) / _CELL:
         squared = sum((offset - at) ** 2 for offset, at in zip(offsets, centre, strict=True))
         at_root |= squared < ((root.radius_mm + _ROOT_MARGIN_MM) / (_CELL * WORKING_MM)) ** 2
-
     done: set[tuple[int, ...]] = set()
-    found, wanted = [np.empty((0, 3), int)], at_root
-    while tiles := set(map(tuple, Voxels(np.argwhere(wanted) * _CELL // _CORE, affine).index.tolist())) - done:
+
+    def waiting() -> set[tuple[int, ...]]:
+        pieces = ndimage.label(ndimage.maximum_filter(cells, 3) | at_root, np.ones((3, 3, 3)))[0]
+        wanted = np.isin(pieces, np.unique(pieces[at_root]))
+        return set(map(tuple, Voxels(np.argwhere(wanted) * _CELL // _CORE, affine).index.tolist())) - done
+
+    found, tiles = [np.empty((0, 3), int)], waiting()
+    while True:
         for tile in sorted(tiles):
             corner = np.array(tile) * _CORE
             hu = scan.resampled(affine @ from_matvec(np.eye(3), corner - MARGIN), [_CORE + 2 * MARGIN] * 3).values
@@ -80,6 +108,9 @@ def presegment(scan: Volume, root: AorticRoot, predictor: Predictor) -> Presegme
             found.append((tissue.values[box] == Tissue.LUMEN).nonzero().numpy() + corner)
             cells[tuple((found[-1] // _CELL).T)] = True
         done |= tiles
-        pieces = ndimage.label(ndimage.maximum_filter(cells, 3) | at_root, np.ones((3, 3, 3)))[0]
-        wanted = (pieces == pieces[at_root].max(initial=0)) & (pieces > 0)
-    return Presegmentation(lumen, tissue, np.concatenate(found))
+        if tiles := waiting():
+            continue
+        result = Presegmentation(lumen, tissue, np.concatenate(found))
+        cells[tuple(_cells_beyond_breaks(result).T)] = True
+        if not (tiles := waiting()):
+            return result
