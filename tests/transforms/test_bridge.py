@@ -5,6 +5,7 @@ from scipy.spatial import KDTree
 
 from corotree.transforms.centerline.bridge import grow_from
 from corotree.transforms.volume.presegment import Presegmentation
+from corotree.transforms.volume.tissue import Tissue
 from corotree.transforms.volume.volume import Volume
 
 X = np.linspace(-25, 25, 500)
@@ -32,3 +33,20 @@ def test_a_bridge_follows_the_image_and_is_flagged(tubes):
 def test_nothing_is_bridged_where_the_image_shows_no_vessel(tubes):
     mask, in_bridge = grown(tubes, shown_in_scan=False)
     assert not in_bridge.any() and mask.points_ras[:, 0].max() < 0
+
+
+def test_a_crumb_among_vein_does_not_cut_off_the_artery_beyond_it(tubes):
+    artery, sheath = ([(-25, 0, 0, radius), (25, 0, 0, radius)] for radius in (0.6, 1.6))
+    wide = tubes(sheath, spacing=(0.5, 0.5, 0.5))
+    points = wide.to_ras(np.indices(wide.shape).transpose(1, 2, 3, 0))
+    vessel, along = tubes(artery).sample(points) > 0.5, np.abs(points[..., 0])
+    tissue = np.where((along < 4) & (wide.values.numpy() > 0), Tissue.VEIN, Tissue.OTHER).astype(np.uint8)
+    tissue[vessel & ((along < 3) | (along > 3.5))] = Tissue.LUMEN
+    found = tissue == Tissue.LUMEN
+    scan, *volumes = (
+        Volume(torch.from_numpy(values), wide.affine)
+        for values in (gaussian_filter(vessel * np.float32(480) - 80, 0.8), found * np.uint8(255), tissue)
+    )
+    presegmentation = Presegmentation(*volumes, np.argwhere(found))
+    assert presegmentation.mask.pieces.max() == 2
+    assert grow_from(scan, 400, presegmentation, AXIS[:1])[0].points_ras[:, 0].max() > 24

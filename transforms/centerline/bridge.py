@@ -16,8 +16,8 @@ from corotree.transforms.volume.voxels import Voxels
 _TOUCHING_MM = 2.0  # nearer than this, a tip's direction says little
 _LEAST_EVIDENCE = 0.25
 # A thin vein looks like a thin artery, but the U-Net wavers over it and calls the rest of it vein.
-# Only a long or wide piece, or one behind a mere crack, may have much vein beside it.
-_CRACK_MM = 2.5
+# Only a long or wide piece may have much vein beside it.
+_CRACK_MM = 2.5  # crossed whatever lies beside, since a doubtful crumb can be the only way to the rest of an artery
 _MAJOR_SPAN_MM = 25.0
 _LONG_SPAN_MM = 45.0  # the U-Net seldom mistakes this much of a vein, however thin
 _MOST_VEIN_MAJOR, _MOST_VEIN_MINOR = 2.0, 0.2
@@ -95,7 +95,7 @@ def grow_from(
         span_mm = float(np.linalg.norm(np.ptp(lumen.points_ras[rows], axis=0)))
         wide = np.quantile(lumen.depths_mm[rows], 0.98) > WIDE_RADIUS_MM
         major = span_mm > (_MAJOR_SPAN_MM if wide else _LONG_SPAN_MM)
-        most_vein = _MOST_VEIN_MAJOR if major or gap.detour_mm < _CRACK_MM else _MOST_VEIN_MINOR
+        most_vein = np.inf if gap.detour_mm < _CRACK_MM else _MOST_VEIN_MAJOR if major else _MOST_VEIN_MINOR
         if gap.detour_mm > 4 + 0.6 * span_mm or _vein_beside(lumen[rows], presegmentation.tissue) > most_vein:
             continue
         path, evidence = _route(scan, aorta_hu, presegmentation, lumen.index[[gap.tip, gap.target]])
