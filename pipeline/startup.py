@@ -25,17 +25,21 @@ def _tune() -> None:
         ctypes.CDLL(None).mallopt(_TRIM_THRESHOLD, 2**28)
 
 
-def run_alone(command: Callable[[], int]) -> NoReturn:
-    """Run `command` as the whole life of this process, and exit with its code."""
-    codes: list[int] = []
+def skip_unloading_modules(codes: list[int]) -> None:
+    """Exit with the first of `codes`, if there is one by then, once threads have ended and later exit handlers run."""
 
-    @atexit.register  # the first to register, so the last to run
-    def skip_unloading_modules() -> None:
+    @atexit.register  # the first to register is the last to run
+    def leave() -> None:
         with suppress(IndexError, OSError):
             for stream in filter(None, (sys.stdout, sys.stderr)):
                 stream.flush()
             os._exit(codes[0])
 
+
+def run_alone(command: Callable[[], int]) -> NoReturn:
+    """Run `command` as the whole life of this process, and exit with its code."""
+    codes: list[int] = []
+    skip_unloading_modules(codes)
     _tune()
     codes.append(command())
     sys.exit(codes[0])
