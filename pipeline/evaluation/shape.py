@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 import torch
@@ -110,12 +109,10 @@ class Shape:
         """How many pieces and loops it has. Voxels that share a corner are joined."""
         if not len(self):
             return 0, 0
-        euler = 0  # corners - edges + faces - cubes; a cell is a point along each axis in `thin`
-        for thin in product((False, True), repeat=3):
-            index = self.voxels.index
-            for step in _STEPS[list(thin)]:
-                index = Voxels(np.vstack([index, index + step]), self.voxels.affine).index
-            euler += len(index) * (1 if sum(thin) % 2 else -1)
+        cells = [(self.voxels, -1)]  # the two ends of cubes along an axis are faces, those of faces edges, and so on
+        for step in _STEPS:
+            cells += [(Voxels(np.vstack([of.index, of.index + step]), of.affine), -sign) for of, sign in cells]
+        euler = sum(sign * len(of) for of, sign in cells)
         cavities = sum(ndimage.label(~crop)[1] - 1 for crop, _ in self._crops(6))
         return len(self._pieces), len(self._pieces) + cavities - euler
 

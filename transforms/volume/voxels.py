@@ -11,7 +11,8 @@ from scipy.spatial import KDTree
 
 NEIGHBOURS = np.array([step for step in product((-1, 0, 1), repeat=3) if any(step)])
 _FACES = NEIGHBOURS[np.abs(NEIGHBOURS).sum(1) == 1]
-_PLACES = np.array([1 << 42, 1 << 21, 1])  # packs an index into one sortable integer
+_SHIFTS = np.array([42, 21, 0])
+_PLACES = 1 << _SHIFTS  # packs an index into one sortable integer
 _BIAS = 1 << 19
 
 
@@ -21,7 +22,7 @@ class Voxels:
     def __init__(self, index: np.ndarray, affine: np.ndarray) -> None:
         keys = np.sort((index + _BIAS) @ _PLACES)
         self._keys = keys[np.diff(keys, prepend=-1) > 0]
-        self.index = self._keys[:, None] // _PLACES % (1 << 21) - _BIAS
+        self.index = np.column_stack([(self._keys >> shift & (1 << 21) - 1) - _BIAS for shift in _SHIFTS])
         self.affine = affine
 
     def __len__(self) -> int:
