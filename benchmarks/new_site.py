@@ -6,12 +6,10 @@ Its scanner is none of the four sites', and its labels lie outside the true wall
 import argparse
 from pathlib import Path
 
-import torch
 from tqdm import tqdm
 
 from corotree.pipeline.manifest import Case, write_manifest
-from corotree.pipeline.simulation.cases import simulate_case
-from corotree.pipeline.simulation.fields import Grid
+from corotree.pipeline.simulation.cases import draw_case
 from corotree.pipeline.simulation.sites import Site
 from corotree.transforms.volume.nifti import write_volume
 from corotree.transforms.volume.volume import Volume
@@ -24,11 +22,9 @@ FIRST_SEED = 9001
 
 
 def write_case(case: Case, seed: int) -> None:
-    simulated = simulate_case(SITE, seed)
-    grid = Grid(simulated.affine[:3, 3], simulated.affine.diagonal()[:3], simulated.image.shape)
-    label = simulated.examination.lumen_distance(grid) < WIDER_MM
-    write_volume(Volume(torch.from_numpy(simulated.image), simulated.affine), case.image)
-    write_volume(Volume(label.byte(), simulated.affine), case.label)
+    examination, grid = draw_case(SITE, seed)
+    write_volume(Volume(examination.image(grid).round().short(), grid.affine), case.image)
+    write_volume(Volume((examination.lumen_distance(grid) < WIDER_MM).byte(), grid.affine), case.label)
 
 
 def main() -> None:
