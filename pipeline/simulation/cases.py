@@ -1,4 +1,4 @@
-"""Whole simulated scans, each a pure function of its site and seed."""
+"""Whole simulated scans, each fixed by its site and seed."""
 
 from dataclasses import dataclass
 
