@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from corotree.networks.losses import ARTERY_AXIS, VEIN_AXIS
@@ -14,26 +15,53 @@ from corotree.pipeline.simulation.chest import Chest
 from corotree.pipeline.simulation.examination import Examination
 from corotree.pipeline.simulation.fields import Grid, spheres
 from corotree.pipeline.simulation.scanner import Scanner
-from corotree.pipeline.simulation.sites import ANY_SCANNER
+from corotree.pipeline.simulation.sites import ANY_SCANNER, HARD_SCANNER
 from corotree.transforms.volume.resample import linear_weights
 from corotree.transforms.volume.tissue import WORKING_MM, Tissue, check_patch_size, unet_channels
 
 _AXIS_RADIUS_MM = 0.4  # the thinnest tube that stays connected on the working grid
+_INTO_OCCLUSION_MM = 4.0
+_HARD_SHARE = 0.45  # of scenes may have artefacts
 
 
-def _somewhere(rng: np.random.Generator, chest: Chest) -> np.ndarray:
-    """Mostly on a coronary, else on something that could be taken for one."""
-    thorax = chest.thorax
+def _somewhere(rng: np.random.Generator, examination: Examination) -> np.ndarray:
+    """Mostly on a coronary, else on another artery or something that could be taken for one."""
+    chest, thorax = examination.chest, examination.chest.thorax
     in_lung = thorax.lung_vessels[::20]
     in_lung = in_lung[(thorax.lung.at(in_lung[:, :3]) < 0) & (thorax.sac.at(in_lung[:, :3]) < 25)]
-    kinds = (chest.disease.lumen, chest.heart.sinuses, chest.veins, thorax.systemic_arteries, in_lung)
-    balls = kinds[rng.choice(len(kinds), p=(0.64, 0.15, 0.11, 0.03, 0.07))]
-    return balls[rng.integers(len(balls)), :3] + rng.normal(0, 7, 3)
+    kinds = (
+        (0.42, chest.disease.lumen),
+        (0.3, examination.troubled_points()),
+        (0.1, chest.heart.sinuses),
+        (0.04, np.array([artery.balls[0] for artery in chest.arteries if artery.name in ("LM", "RCA")])),
+        (0.1, chest.veins),
+        (0.06, thorax.systemic_arteries[thorax.lung.at(thorax.systemic_arteries[:, :3]) > 0]),
+        (0.05, in_lung),
+    )
+    odds = np.array([share * (len(points) > 0) for share, points in kinds])
+    points = kinds[rng.choice(len(kinds), p=odds / odds.sum())][1]
+    return points[rng.integers(len(points)), :3] + rng.normal(0, 6, 3)
+
+
+def _axes(examination: Examination, grid: Grid, tissue: Tensor) -> Tensor:
+    """`ARTERY_AXIS` and `VEIN_AXIS` along those vessels."""
+    chest, axis = examination.chest, torch.zeros_like(tissue)
+    # An artery's axis runs on through a short occlusion. The middle of a long one looks like a vein without contrast.
+    shown = KDTree(chest.disease.open_lumen[:, :3]).query(chest.disease.lumen[:, :3])[0] < _INTO_OCCLUSION_MM
+    coronary, other, vein = (
+        balls * [1, 1, 1, 0] + [0, 0, 0, _AXIS_RADIUS_MM]
+        for balls in (chest.disease.lumen[shown], chest.thorax.systemic_arteries, chest.veins)
+    )
+    for box, part, _ in examination.boxes(grid):
+        axis[box].masked_fill_((spheres(part, vein, 0.1) < 0) & (tissue[box] == Tissue.VEIN), VEIN_AXIS)
+        axis[box].masked_fill_((spheres(part, other, 0.1) < 0) & (tissue[box] == Tissue.LUMEN), ARTERY_AXIS)
+        axis[box].masked_fill_((spheres(part, coronary, 0.1) < 0) & (tissue[box] != Tissue.POOL), ARTERY_AXIS)
+    return axis
 
 
 def _response(rng: np.random.Generator, size: int) -> Example:
     """A scanner and the way back to the working grid, as square matrices for each axis: `blur`, and `grain` in HU."""
-    scanner = Scanner.draw(rng, any_scanner(rng, coarse_share=0.13))
+    scanner = Scanner.draw(rng, any_scanner(rng))
     working = Grid.around((0, 0, 0), size * WORKING_MM, WORKING_MM)
     native = Grid.around(rng.uniform(-0.3, 0.3, 3), size * WORKING_MM, scanner.spacing_mm)
     blurs, grains = [], []
@@ -72,17 +100,10 @@ class SimulatedPatches:
         check_patch_size(self.size)
 
     def examples(self, rng: np.random.Generator, chest: Chest) -> list[Example]:
-        examination = Examination.draw(rng, chest, ANY_SCANNER)
-        grid = Grid.around(_somewhere(rng, chest), self.size * WORKING_MM, WORKING_MM)
+        examination = Examination.draw(rng, chest, HARD_SCANNER if rng.random() < _HARD_SHARE else ANY_SCANNER)
+        grid = Grid.around(_somewhere(rng, examination), self.size * WORKING_MM, WORKING_MM)
         hu, tissue = examination.paint(grid)
-        # An artery's axis runs on through an occlusion, so that the vessel beyond it joins the tree.
-        artery, vein = (
-            balls * [1, 1, 1, 0] + [0, 0, 0, _AXIS_RADIUS_MM] for balls in (chest.disease.lumen, chest.veins)
-        )
-        axis = torch.zeros_like(tissue)
-        for box, part in examination.boxes(grid):
-            axis[box].masked_fill_((spheres(part, vein, 0.1) < 0) & (tissue[box] == Tissue.VEIN), VEIN_AXIS)
-            axis[box].masked_fill_((spheres(part, artery, 0.1) < 0) & (tissue[box] != Tissue.POOL), ARTERY_AXIS)
+        axis = _axes(examination, grid, tissue)
         label = torch.stack([tissue.masked_fill(axis == ARTERY_AXIS, Tissue.LUMEN), axis])
         aorta_hu = torch.tensor(examination.aorta_hu).view(1, 1, 1)
         return [{"hu": hu.half(), "label": label, "aorta_hu": aorta_hu, **_response(rng, self.size)}]

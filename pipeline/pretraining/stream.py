@@ -15,16 +15,20 @@ from torch.utils.data import DataLoader, IterableDataset
 
 from corotree.pipeline.outputs.atomic import staged
 from corotree.pipeline.simulation.chest import Chest, draw_chest
-from corotree.pipeline.simulation.sites import ANY_SCANNER, COARSE_SCANNER, Site
+from corotree.pipeline.simulation.sites import ANY_SCANNER, COARSE_SCANNER, HARD_SCANNER, ORDINARY_SITES, Site
+from corotree.pipeline.simulation.traits import ORDINARY, Traits
 from corotree.transforms.errors import InputError
 
 Example = dict[str, Tensor]
 _SCENES_PER_CHEST = 8
+_UNUSUAL_SHARE = 0.6  # of chests have drawn traits
 _TRAINING = 1  # a last word of seed, which no manifest case has: training never meets a manifest's chest
 
 
-def any_scanner(rng: np.random.Generator, coarse_share: float) -> Site:
-    return COARSE_SCANNER if rng.random() < coarse_share else ANY_SCANNER
+def any_scanner(rng: np.random.Generator) -> Site:
+    """Often that of an ordinary site, since most real scanners lie far from the extremes."""
+    sites = (*ORDINARY_SITES.values(), ANY_SCANNER, HARD_SCANNER, COARSE_SCANNER)
+    return sites[rng.choice(len(sites), p=(0.06, 0.06, 0.16, 0.1, 0.24, 0.3, 0.08))]
 
 
 def stacked(examples: Sequence[Example]) -> Example:
@@ -61,7 +65,8 @@ class SimulatedBatches(IterableDataset):
         if path and path.exists():
             return torch.load(path, weights_only=True)
         rng = np.random.default_rng([self.seed, number, _TRAINING])
-        chest = draw_chest(rng, rng.uniform(*ANY_SCANNER.burden))
+        traits = Traits.draw(rng) if rng.random() < _UNUSUAL_SHARE else ORDINARY
+        chest = draw_chest(rng, rng.uniform(*ANY_SCANNER.burden), traits)
         examples = [example for _ in range(_SCENES_PER_CHEST) for example in self.source.examples(rng, chest)]
         drawn = stacked(examples) if examples else {}
         if path:

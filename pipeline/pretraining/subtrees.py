@@ -15,7 +15,6 @@ from corotree.pipeline.pretraining.stream import Example, any_scanner, stacked
 from corotree.pipeline.simulation.chest import Chest
 from corotree.pipeline.simulation.examination import Examination
 from corotree.pipeline.simulation.fields import Grid
-from corotree.pipeline.simulation.sites import SITES
 from corotree.transforms.centerline.bridge import grow_from
 from corotree.transforms.centerline.follow import follow_tips
 from corotree.transforms.centerline.trace import trace_tree
@@ -33,9 +32,8 @@ from corotree.transforms.volume.voxels import Voxels
 _SCENE_MM = 48.0
 _BORDER_MM = 3.0  # frames nearer the scene's edge would be partly made up
 _TRUTH_MM = 0.33
-# Odds of what a scene is centred on. The first four are too rare to learn from, and much lumen is misdrawn there.
-_ODDS = {"stenosis": 3, "stent": 4, "ostium": 1, "calcium": 1, "anywhere": 3}
-_ORDINARY_SHARE = 0.35  # of scenes use a site's scanner: most real ones lie far from the extremes of `ANY_SCANNER`
+# Odds of what a scene is centred on. All but the last are too rare to learn from, and much lumen is misdrawn there.
+_ODDS = {"stenosis": 3, "stent": 2, "ostium": 1.5, "calcium": 1, "trouble": 4, "anywhere": 5}
 _VEIN_SHARE = 0.15  # of scenes hand the veins over as lumen: the U-Net errs so more often in real scans
 
 
@@ -49,13 +47,14 @@ def _starts(rng: np.random.Generator, chest: Chest, lumen: Voxels) -> np.ndarray
     return lumen.points_ras[first[(size == size.max()) | ((size > 30) & (rng.random(len(size)) < 0.7))]]
 
 
-def _somewhere(rng: np.random.Generator, chest: Chest) -> np.ndarray:
-    disease = chest.disease
+def _somewhere(rng: np.random.Generator, examination: Examination) -> np.ndarray:
+    chest, disease = examination.chest, examination.chest.disease
     places: dict[str, np.ndarray | list[np.ndarray]] = {
         "stenosis": [stenosis.at_ras for stenosis in disease.stenoses if stenosis.percent > 45],
         "stent": disease.struts,
         "ostium": [artery.balls[0] for artery in chest.arteries if artery.name in ("LM", "RCA")],
         "calcium": disease.calcium,
+        "trouble": examination.troubled_points(),
         "anywhere": disease.lumen,
     }
     odds = np.array([_ODDS[kind] * (len(points) > 0) for kind, points in places.items()])
@@ -96,9 +95,8 @@ class SimulatedSubtrees:
         return follow_tips(tree, scan, aorta_hu, presegmentation.tissue), presegmentation
 
     def examples(self, rng: np.random.Generator, chest: Chest) -> list[Example]:
-        ordinary = SITES[rng.choice(list(SITES))]
-        site = ordinary if rng.random() < _ORDINARY_SHARE else any_scanner(rng, coarse_share=0.1)
-        examination, middle = Examination.draw(rng, chest, site), _somewhere(rng, chest)
+        examination = Examination.draw(rng, chest, any_scanner(rng))
+        middle = _somewhere(rng, examination)
         centre = middle + rng.normal(0, 4, 3)
         native = Grid.around(centre, _SCENE_MM, examination.scanner.spacing_mm)
         scan, aorta_hu = Volume(examination.image(native), native.affine), examination.aorta_hu * rng.uniform(0.92, 1.1)

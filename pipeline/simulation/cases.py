@@ -9,6 +9,7 @@ from corotree.pipeline.simulation.chest import draw_chest
 from corotree.pipeline.simulation.examination import Examination
 from corotree.pipeline.simulation.fields import CPU, Grid
 from corotree.pipeline.simulation.sites import Site
+from corotree.pipeline.simulation.traits import ORDINARY, Traits
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class SimulatedCase:
 def draw_case(site: Site, seed: int, *, device: torch.device = CPU) -> tuple[Examination, Grid]:
     """A new chest in a scanner, and a grid from above its aortic root to below its heart, as in a cardiac protocol."""
     rng = np.random.default_rng(seed)
-    chest = draw_chest(rng, rng.uniform(*site.burden))
+    chest = draw_chest(rng, rng.uniform(*site.burden), Traits.draw(rng) if site.hard else ORDINARY)
     examination = Examination.draw(rng, chest, site)
     arteries = chest.disease.lumen[:, :3]
     low, high = arteries.min(0), arteries.max(0)

@@ -10,6 +10,7 @@ from corotree.pipeline.simulation.fields import Field, spheres
 from corotree.pipeline.simulation.heart import HEART_GRID, Heart, draw_heart
 from corotree.pipeline.simulation.plaque import Disease, draw_disease
 from corotree.pipeline.simulation.thorax import Thorax, draw_thorax
+from corotree.pipeline.simulation.traits import ORDINARY, Traits
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,13 @@ class Chest:
     grooves: Field  # distance to the arteries that lie between atria and ventricles
 
 
-def draw_chest(rng: np.random.Generator, burden: float) -> Chest:
+def draw_chest(rng: np.random.Generator, burden: float, traits: Traits = ORDINARY) -> Chest:
     """A random chest. `burden` is the amount of coronary disease, from 0 to 1."""
-    heart = draw_heart(rng)
+    heart = draw_heart(rng, traits)
     arteries, dominance, ostia = draw_arteries(rng, heart)
-    disease = draw_disease(rng, arteries, burden)
+    disease = draw_disease(rng, arteries, burden, traits)
     in_grooves = joined(artery.balls[::6] for artery in arteries if artery.name in ("RCA", "LCX"))
-    grooves = Field(spheres(HEART_GRID, in_grooves, 16), HEART_GRID)
+    grooves = Field(spheres(HEART_GRID, in_grooves, 16 + traits.fat_mm), HEART_GRID)
     veins = draw_veins(rng, heart)
     thorax = draw_thorax(rng, heart, joined([disease.wall, veins]))
     return Chest(heart, arteries, dominance, ostia, disease, veins, thorax, grooves)

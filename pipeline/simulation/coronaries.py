@@ -19,6 +19,7 @@ Ostia = Literal["usual", "high", "separate LAD and LCX", "RCA from the left sinu
 _OSTIA: tuple[Ostia, ...] = get_args(Ostia)
 _OSTIA_SHARES = (0.85, 0.07, 0.04, 0.04)  # several times commoner than in life, so that training meets them
 _TIP_RADIUS_MM = (0.42, 0.62)  # about where CT loses a vessel
+_WIDEST_RADIUS_MM = 4.5  # of an aneurysm
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Artery:
 class _Grower:
     def __init__(self, rng: np.random.Generator, heart: Heart) -> None:
         self.rng, self.heart = rng, heart
-        self.calibre = rng.uniform(0.8, 1.25)
+        self.calibre = rng.uniform(0.8, 1.25) * heart.traits.calibre
         self.arteries: list[Artery] = []
         (rare,) = rng.spawn(1)
         self.ostia = _OSTIA[rare.choice(len(_OSTIA), p=_OSTIA_SHARES)]
@@ -141,9 +142,19 @@ class _Grower:
     def twigs(self) -> None:
         rng = self.rng
         parents = [artery for artery in self.arteries if artery.name not in ("", "LM")]
-        for index in rng.integers(len(parents), size=rng.integers(1, 8)):
+        for index in rng.integers(len(parents), size=rng.integers(1, 8) + self.heart.traits.more_twigs):
             place = (rng.choice([-1, 1]) * rng.uniform(15, 35), rng.uniform(5, 30))
             self.branch("", parents[index], rng.uniform(0.2, 0.75), [place], 0.85, relative=True)
+
+    def widen(self) -> None:
+        """Give some main arteries a short aneurysm or a long ectatic stretch."""
+        rng = self.rng
+        mains = [artery for artery in self.arteries if artery.name in ("LAD", "LCX", "RCA")]
+        for index in rng.choice(len(mains), rng.integers(1, len(mains) + 1), replace=False):
+            radii, along = mains[index].balls[:, 3], arc_length(mains[index].balls[:, :3])
+            bump = np.exp(-(((along - rng.uniform(0.12, 0.55) * along[-1]) / rng.uniform(4, 25)) ** 4))
+            widest = np.minimum(radii * rng.uniform(1.5, 2.8), _WIDEST_RADIUS_MM)
+            radii += bump * (widest - radii).clip(0) * (1 + 0.05 * wiggle(rng, along, 7)[:, 0])
 
 
 def draw_arteries(rng: np.random.Generator, heart: Heart) -> tuple[list[Artery], Dominance, Ostia]:
@@ -152,6 +163,8 @@ def draw_arteries(rng: np.random.Generator, heart: Heart) -> tuple[list[Artery],
     grower.left_tree(dominance)
     grower.right_tree(dominance)
     grower.twigs()
+    if heart.traits.ectatic:
+        grower.widen()
     return grower.arteries, dominance, grower.ostia
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from corotree.pipeline.simulation.curves import joined, spline, tube, wander
 from corotree.pipeline.simulation.fields import Field, Grid, ellipsoid, spheres, texture, union
+from corotree.pipeline.simulation.traits import ORDINARY, Traits
 from corotree.transforms.centerline.polyline import unit
 
 HEART_GRID = Grid.around((-10, 0, -25), (250, 240, 280), 2.5)
@@ -43,14 +44,15 @@ class Heart:
     lobes: np.ndarray  # balls: fingers of the left appendage, as thin and bright as an artery
     centre: np.ndarray
     axes: np.ndarray  # rows: towards the right ventricle, the anterior groove and the apex
+    traits: Traits
 
 
 class _Layout:
     """One person's size and pose, applied to positions that are typical of an adult."""
 
-    def __init__(self, rng: np.random.Generator) -> None:
+    def __init__(self, rng: np.random.Generator, scale: float | None) -> None:
         self.rng = rng
-        self.scale = rng.uniform(0.85, 1.15)
+        self.scale = scale or rng.uniform(0.85, 1.15)
         self.pose = Rotation.from_rotvec(rng.normal(0, 0.11, 3)).as_matrix()
         bulges = [texture(HEART_GRID, 30, rng) * rng.uniform(0.8, 2.2) for _ in range(3)]
         self.positions = torch.stack(
@@ -104,8 +106,8 @@ def _appendage(layout: _Layout, atrium: np.ndarray, over: np.ndarray) -> tuple[T
     return body, joined(fingers)
 
 
-def draw_heart(rng: np.random.Generator) -> Heart:
-    layout = _Layout(rng)
+def draw_heart(rng: np.random.Generator, traits: Traits = ORDINARY) -> Heart:
+    layout = _Layout(rng, traits.heart_scale)
     place, vessel, uniform = layout.place, layout.vessel, rng.uniform
     root_axis, root_radius = unit(place((9, 2, 18))), layout.scale * uniform(13, 17.5)
     aorta, sinuses, descending = _aorta(layout, root_axis, root_radius)
@@ -193,4 +195,5 @@ def draw_heart(rng: np.random.Generator) -> Heart:
         lobes=lobes,
         centre=base + 0.3 * length * apex + 0.3 * width * septum,
         axes=axes,
+        traits=traits,
     )

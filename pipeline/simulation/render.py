@@ -74,14 +74,15 @@ class _Painter:
         self.hu += (
             (1 - sac.abs() / 0.8).clamp_min(0) * uniform(0, 110) * (self.patches + 0.7).clamp(0, 1)
         )  # pericardium
-        self.tubes(thorax.systemic_veins, self.muscle + self.blood * uniform(0, 0.5), gap_mm=2)
-        self.tubes(thorax.systemic_arteries, self.blood * uniform(0.8, 1.05), gap_mm=2)
+        # Close up, these look just like the heart's own vessels, so they get the same classes.
+        self.tubes(thorax.systemic_veins, self.muscle + self.blood * uniform(0, 0.5), Tissue.VEIN, gap_mm=2)
+        self.tubes(thorax.systemic_arteries, self.blood * uniform(0.8, 1.05), Tissue.LUMEN, gap_mm=2)
 
     def lungs(self) -> None:
         thorax, uniform = self.chest.thorax, _stream(self.seed, "lungs").uniform
         if self.near(thorax.lung, 3):
             lung = torch.maximum(thorax.lung.on(self.grid), uniform(0.5, 2.5) - self.wall)
-            self.paint(lung, -920 + 380 * uniform() ** 2 + uniform(15, 60) * self.grain)
+            self.paint(lung, -920 + 380 * uniform() ** 2 + uniform(15, 60) * self.grain, Tissue.OTHER)
             vessels = torch.maximum(spheres(self.grid, thorax.lung_vessels, 1.5), lung - uniform(0, 1.5))
             self.paint(vessels - uniform(-1, 1), self.muscle)  # the sheath that they share with airways
             self.paint(vessels, self.blood * (uniform(0.45, 1.15) + 0.1 * self.patches))
@@ -90,7 +91,7 @@ class _Painter:
         uniform = _stream(self.seed, "bones").uniform
         if self.near(self.chest.thorax.bone, 3):
             bone = torch.maximum(self.chest.thorax.bone.on(self.grid) + 0.4 * self.grain, 2 - self.wall)
-            self.paint(bone, uniform(400, 1100) + 150 * self.patches)
+            self.paint(bone, uniform(400, 1100) + 150 * self.patches, Tissue.OTHER)
             self.paint(bone + uniform(0.6, 2), uniform(80, 320) + uniform(20, 110) * self.grain)
 
     def cavity(self, index: int, chamber: Chamber) -> tuple[Tensor, Tensor]:
@@ -100,7 +101,8 @@ class _Painter:
         if chamber.lobed:
             cavity += rng.uniform(0.6, 1.8) * texture(self.grid, rng.uniform(4, 8), rng)
         if chamber.wall_mm:  # thin walls give way to the arteries
-            cavity = -union(-cavity, self.grooves - rng.uniform(-3, 6), blend_mm=5)
+            room_mm = rng.uniform(-3, 6) + 0.6 * self.chest.heart.traits.fat_mm
+            cavity = -union(-cavity, self.grooves - room_mm, blend_mm=5)
             cavity = torch.maximum(cavity, min(chamber.wall_mm + rng.uniform(-0.1, 1.6), 3.5) - self.wall)
         outer = cavity - chamber.wall_mm
         if chamber.ridged:
@@ -112,6 +114,8 @@ class _Painter:
         heart, rng = self.chest.heart, _stream(self.seed, "heart")
         uniform = rng.uniform
         right = uniform(0.2, 1.2) if rng.random() < 0.6 else uniform(0.15, 0.45)
+        if heart.traits.flushed:
+            right = uniform(50, 130) / self.blood
         level = {"left": uniform(0.88, 1.1), "right": right, "pulmonary": right * uniform(0.9, 1.15)}
         level["caval"] = right * uniform(0.8, 2.2)
         mixing = {"left": 0.02, "pulmonary": 0.03, "right": 0.3 * uniform() ** 2, "caval": uniform(0.05, 0.35)}
@@ -120,8 +124,8 @@ class _Painter:
         swirl, muscle = texture(self.grid, uniform(3, 10), rng), self.myocardium + 6 * self.patches
         cavities = [(c, *self.cavity(i, c)) for i, c in enumerate(heart.chambers) if self.near(c.cavity, 7)]
         for _, outer, _ in cavities:
-            self.paint(outer, muscle)
-        self.paint(heart.left_ventricle.on(self.grid), muscle)
+            self.paint(outer, muscle, Tissue.OTHER)
+        self.paint(heart.left_ventricle.on(self.grid), muscle, Tissue.OTHER)
         for chamber, _, cavity in cavities:
             share = level[chamber.circulation]
             hu = max(60.0, self.blood * share) * (1 + mixing[chamber.circulation] * swirl)
@@ -142,7 +146,11 @@ class _Painter:
         below_valve = (ax * x + ay * y + az * z < -3) & (self.tissue == Tissue.POOL)
         leaflet = uniform(0.3, 1)
         self.paint(torch.where(below_valve, aorta.abs() - leaflet / 2, aorta - wall_mm), self.muscle + 20)
+        self.tissue.masked_fill_((aorta < wall_mm) & (self.tissue == Tissue.LUMEN), Tissue.OTHER)
         self.paint(self.wall, torch.where(chest.heart.left_ventricle.on(grid) < 0, self.myocardium, plaque_hu))
+        for plaque in chest.disease.plaques:
+            if (inside := spheres(grid, plaque.wall, 0.6)).min() < 1:
+                self.paint(inside, calcium_hu if plaque.make == "calcified" else plaque.hu + 15 * self.grain)
         calcium = torch.minimum(spheres(grid, chest.disease.calcium), spheres(grid, chest.thorax.calcium))
         self.paint(calcium, calcium_hu * (1 + 0.15 * self.patches), Tissue.OTHER)
         # One stroke for both, or a dark seam would cross each ostium.

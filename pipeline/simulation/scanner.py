@@ -18,6 +18,8 @@ class Scanner:
     sharpening: float
     noise_hu: float
     seed: int
+    halo: float = 0.0  # the share of the blur that is three times as wide
+    flat_top: float = 0.0  # in standard deviations, how far two halves of the blur lie to each side
 
     @classmethod
     def draw(cls, rng: np.random.Generator, site: Site) -> "Scanner":
@@ -30,14 +32,24 @@ class Scanner:
             sharpening=max(0.0, rng.uniform(*site.sharpening)),
             noise_hu=rng.uniform(*site.noise_hu),
             seed=int(rng.integers(2**31)),
+            halo=max(0.0, rng.uniform(-0.15, 0.2)) if site.hard else 0.0,
+            flat_top=max(0.0, rng.uniform(-0.6, 0.85)) if site.hard else 0.0,
         )
+
+    def _spread(self, positions: Tensor, size: int, sigma: float) -> Tensor:
+        """The point spread, in voxels. A real one is not Gaussian: it has a flatter top, or longer tails."""
+        if not (self.halo or self.flat_top):
+            return gaussian_weights(positions, size, sigma=sigma)
+        aside, half_sigma = self.flat_top * sigma, sigma * (1 - self.flat_top**2) ** 0.5
+        left, right = (gaussian_weights(positions + shift, size, sigma=half_sigma) for shift in (-aside, aside))
+        return ((left + right) / 2).lerp(gaussian_weights(positions, size, sigma=3 * sigma), self.halo)
 
     def matrices(self, painted: Grid, grid: Grid, rng: np.random.Generator) -> tuple[list[Tensor], list[Tensor]]:
         """For each axis, the blur from the grid `painted` onto `grid`, and the grain of the noise on `grid`."""
         kernels, grains = [], []
         for axis, (size, step) in enumerate(zip(painted.shape, painted.spacing, strict=True)):
             positions = (grid.axis(axis) - painted.origin[axis]) / step
-            narrow, wide = (gaussian_weights(positions, size, sigma=k * self.blur_mm[axis] / step) for k in (1, 2))
+            narrow, wide = (self._spread(positions, size, k * self.blur_mm[axis] / step) for k in (1, 2))
             kernels.append(narrow + (axis < 2) * self.sharpening * (narrow - wide))
             sigma = self.blur_mm[axis] * rng.uniform(0.6, 1.2) / grid.spacing[axis]
             grains.append(gaussian_weights(torch.arange(grid.shape[axis]), grid.shape[axis], sigma=sigma))

@@ -66,14 +66,16 @@ def course(
     targets = _directions(heart, np.array(places) + rng.normal(0, 3.5, (len(places), 2)))
     directions = unit(spline(np.vstack([unit(start - heart.centre), targets]), 0.02))
     along = arc_length(_cast(heart, directions, np.full(len(directions), 2.0)))
-    lift = 4.5 * rng.random() ** 2 * (1 - 0.6 * along / along[-1]) + 0.9 * wiggle(rng, along, 22)[:, 0]
+    floating = rng.random()
+    depth_mm = 4.5 * floating**2 + heart.traits.fat_mm * (0.3 + 0.4 * floating)
+    lift = depth_mm * (1 - 0.6 * along / along[-1]) + 0.9 * wiggle(rng, along, 22)[:, 0]
     height = radius_mm * (1 - 0.5 * along / along[-1]) + np.maximum(lift + 0.3, -0.5)
     if dip:
         middle = along[-1] * rng.uniform(0.35, 1)
         height -= (height + rng.uniform(0.5, 3.5)) * np.exp(-(((along - middle) / rng.uniform(7, 20)) ** 4))
     period = rng.uniform(5, 14)
     winding = wiggle(rng, along, period, 3) * period * rng.uniform(0.03, 0.2) * np.clip(along / 25, 0, 1)[:, None]
-    points = _cast(heart, unit(directions + winding / 45), height)
+    points = _cast(heart, unit(directions + heart.traits.winding * winding / 45), height)
     settle = max(8.0, 2.5 * float(np.linalg.norm(start - points[0])))
     points += (start - points[0]) * np.exp(-((along / settle) ** 2))[:, None]
     even = resample(np.column_stack([points, height]), 1.0)

@@ -23,7 +23,7 @@ class Thorax:
     organs: Field
     bone: Field
     lung_vessels: np.ndarray
-    systemic_arteries: np.ndarray  # mammary, intercostal and abdominal
+    systemic_arteries: np.ndarray  # mammary, intercostal, abdominal and mediastinal
     systemic_veins: np.ndarray
     metal: np.ndarray
     calcium: np.ndarray  # on the aortic wall and valve
@@ -100,6 +100,17 @@ def _systemic_vessels(rng: np.random.Generator, heart: Heart, cage: _Cage) -> tu
     return joined(arteries), joined(veins)
 
 
+def _stray_arteries(rng: np.random.Generator, heart: Heart) -> np.ndarray:
+    """Arteries of every coronary width, away from the heart, so that only its own look shows what each is."""
+    count, arteries = heart.traits.stray_arteries, []
+    for start in heart.centre + unit(rng.normal(size=(count, 3))) * rng.uniform(65, 100, (count, 1)):
+        path = wander(rng, start, np.cross(start - heart.centre, rng.normal(size=3)), rng.uniform(25, 70), 0.4)
+        radius = rng.uniform(0.7, 2.6)
+        arteries.append(tube(path, radius, radius * rng.uniform(0.5, 1)))
+    balls = joined(arteries)
+    return balls[heart.hull.at(balls[:, :3]) > 9 + heart.traits.fat_mm]
+
+
 def _metal(rng: np.random.Generator, heart: Heart, cage: _Cage) -> np.ndarray:
     parts, turn = [], np.linspace(0, 2 * np.pi, 300)
     if rng.random() < 0.15:  # sternal wires
@@ -133,6 +144,7 @@ def draw_thorax(rng: np.random.Generator, heart: Heart, epicardial: np.ndarray) 
     """`epicardial` holds the balls of the heart's own vessels, which the sac must enclose."""
     uniform = rng.uniform
     front = float(HEART_GRID.axis(1)[(heart.ventricles.values < 0).any(2).any(0)].max()) + uniform(5, 18)
+    front += heart.traits.fat_mm
     beside = heart.descending[np.abs(heart.descending[:, 2] + 30).argmin()]
     spine = np.array([beside[0] + uniform(16, 24), beside[1] - beside[3] - uniform(10, 14), uniform(14, 18)])
     back = spine[1] - 35
@@ -142,6 +154,7 @@ def draw_thorax(rng: np.random.Generator, heart: Heart, epicardial: np.ndarray) 
 
     hull = union(heart.hull.on(_CHEST_GRID), spheres(_CHEST_GRID, epicardial[::10], 20) + 0.5, blend_mm=6)
     sac = hull - (uniform(0, 6) + uniform(1, 3) * texture(_CHEST_GRID, 35, rng)).clamp(0.5, 11)
+    sac -= 0.5 * heart.traits.fat_mm
     x, y, z = _CHEST_GRID.coordinates()
     floor = float(HEART_GRID.axis(2)[(heart.ventricles.values < 0).any(0).any(0)].min())
     positions = torch.stack(torch.broadcast_tensors(x, y, z))
@@ -161,6 +174,7 @@ def draw_thorax(rng: np.random.Generator, heart: Heart, epicardial: np.ndarray) 
     gaps = 6 * (texture(_CHEST_GRID, 30, rng) - 0.3) - (x + 20).clamp(0, 30)  # the liver is solid; the left is not
     organs = torch.stack([abdomen + 1, inside + 3, uniform(0, 3) - sac, gaps, 4 - column]).amax(0)
     arteries, veins = _systemic_vessels(rng, heart, cage)
+    arteries = joined([arteries, _stray_arteries(rng, heart)])
     metal = _metal(rng, heart, cage)
     return Thorax(
         cage=Field(inside, _CHEST_GRID),

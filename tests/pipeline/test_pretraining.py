@@ -70,7 +70,7 @@ def test_batched_filtering_equals_the_plain_product():
 
 def test_a_batched_scanner_keeps_levels_and_adds_about_its_noise():
     rng = np.random.default_rng(3)
-    noise_hu, response = Scanner.draw(rng, any_scanner(rng, 0.13)).noise_hu, _response(np.random.default_rng(3), 48)
+    noise_hu, response = Scanner.draw(rng, any_scanner(rng)).noise_hu, _response(np.random.default_rng(3), 48)
     assert torch.allclose(_filtered(torch.ones(1, 48, 48, 48), response["blur"][None]), torch.tensor(1.0), atol=1e-3)
     assert 0.6 < _filtered(torch.randn(1, 48, 48, 48), response["grain"][None]).std() / noise_hu < 1.05
 
