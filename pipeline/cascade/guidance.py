@@ -16,6 +16,7 @@ from corotree.transforms.frames.refine import with_radii
 from corotree.transforms.volume.aorta import search_roots
 from corotree.transforms.volume.given import FARTHEST_CLICK_MM, check_ostia, origin_at, origin_of_mask
 from corotree.transforms.volume.labels import labelled_voxels
+from corotree.transforms.volume.mouths import settle_ostia
 from corotree.transforms.volume.volume import Volume
 
 _MIDDLE = slice(FRAME_PIXELS // 2 - 1, FRAME_PIXELS // 2 + 2)
@@ -56,11 +57,9 @@ class Guidance:
         """What became of the corrections, from the last stage's `data`."""
         starts, ostia = data["tree"].points_ras[data["tree"].roots], data["origin"].ostia_ras
         lost = (KDTree(starts).query(ostia)[0] > FARTHEST_CLICK_MM).sum() if len(self.ostia_ras) else 0
-        loose = (KDTree(ostia).query(starts)[0] > FARTHEST_CLICK_MM).sum() if self.mask is not None else 0
         notes = [
             (True, f"This result follows the {'ostia' if self.mask is None else 'mask'} that the user gave."),
             (lost, f"Given ostia from which no vessel could be traced: {lost}."),
-            (loose, f"Pieces of the mask that do not reach the aorta, each traced as a tree of its own: {loose}."),
         ]
         return [note for holds, note in notes if holds]
 
@@ -78,7 +77,9 @@ class Guidance:
         return {**data, "origin": origin, "traced": lumen}
 
     def _trace(self, solver: str, data: Data) -> Data:
-        return {**data, "tree": trace_tree(data["traced"], data["origin"].ostia_ras, solver=solver)}
+        origin, lumen = data["origin"], data["traced"]
+        keep, ostia_ras = settle_ostia(Volume.of(data["image"]), origin.root, lumen, origin.ostia_ras)
+        return {**data, "tree": trace_tree(lumen[keep], ostia_ras, solver=solver)}
 
     def _draw(self, stage: Any, data: Data) -> Data:
         lumen = given = data["frames"][:, 2:]

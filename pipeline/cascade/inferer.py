@@ -62,8 +62,17 @@ class CascadeInferer(Inferer):
             logger.info("%-17s %5.1f s", name, taken)
 
         advance(data, guidance.applied(stages) if guidance else stages, timed=timed)
-        lumen, root, weights = Volume.of(data["pred"]), data["origin"].root, weights_sha256(network)
-        found = Segmentation(lumen, data["tree"], root, data["frames"], data["frame_lumen"], weights, seconds)
+        found = Segmentation(
+            lumen=Volume.of(data["pred"]),
+            tree=data["tree"],
+            root=data["origin"].root,
+            frames=data["frames"],
+            frame_lumen=data["frame_lumen"],
+            weights_sha256=weights_sha256(network),
+            seconds=seconds,
+            openings_ras=data["origin"].ostia_ras,
+            steps=data["origin"].steps,
+        )
         notes = (*image.meta.get("reading_notes", "").splitlines(), *(guidance.notes(data) if guidance else ()))
         return {**data, "segmentation": replace(found, notes=notes) if notes else found}
 

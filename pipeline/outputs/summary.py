@@ -10,7 +10,7 @@ from corotree.transforms.anatomy.names import Anatomy
 from corotree.transforms.anatomy.stenoses import Stenosis
 from corotree.transforms.lesions import gensini, severity, vessel_points, worst_percent
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def centerlines_summary(anatomy: Anatomy) -> dict[str, Any]:
@@ -68,11 +68,11 @@ def _vessels(found: Segmentation) -> dict[str, dict[str, Any]]:
 
 
 def _scores(found: Segmentation) -> dict[str, Any]:
-    """As for a report. With a main artery missing there is no sum, which would read as mild disease."""
+    """As for a report. With a main artery missing or cut short there is no sum, which would read as mild disease."""
     points = vessel_points(found.lesions)
     score = sum(points.values())
     sums = {"score": score, "severity": severity(score), "gensini": gensini(found.lesions)}
-    return {"points": points, **(dict.fromkeys(sums) if found.missing_vessels else sums)}
+    return {"points": points, **(sums if found.whole else dict.fromkeys(sums))}
 
 
 def result_summary(found: Segmentation) -> dict[str, Any]:
@@ -80,11 +80,13 @@ def result_summary(found: Segmentation) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         "status": "flagged" if found.flags else "ok",
+        "flags": found.flags,
         "warnings": found.warnings,
         "aorta_hu": round(root.mean_hu, 1),
         "calcium_threshold_hu": round(root.calcium_hu, 1),
         "aortic_root_ras": root.centre_ras.round(1).tolist(),
         "ostia_ras": found.ostia_ras.round(1).tolist(),
+        "detached_ras": found.detached_ras.round(1).tolist(),
         "bridges_ras": found.bridges_ras.round(1).tolist(),
         "centerline_length_mm": round(float(found.tree.edge_mm.sum()), 1),
         "dominance": found.anatomy.dominance,

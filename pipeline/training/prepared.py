@@ -71,12 +71,7 @@ def _levels_from_label(scan: Volume, tree: CenterlineTree) -> tuple[float, float
 
 def with_lost_branches(found: CenterlineTree, labelled: CenterlineTree) -> CenterlineTree:
     lost = KDTree(found.points_ras).query(labelled.points_ras)[0] > _LOST_MM
-    if not lost.any():
-        return found
-    rest = labelled.subset(lost)
-    parts = {f.name: np.concatenate([getattr(found, f.name), getattr(rest, f.name)]) for f in fields(CenterlineTree)}
-    parts["parent"][len(found) :] += len(found) * (rest.parent >= 0)
-    return CenterlineTree(**parts)
+    return found.beside(labelled.subset(lost)) if lost.any() else found
 
 
 def prepare_case(scan: Volume, lumen: Volume, teacher: Segmenter, name: str) -> PreparedCase:

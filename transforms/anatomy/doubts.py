@@ -1,28 +1,30 @@
 """Stretches whose width cannot be judged from the scan."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import binary_closing, find_objects, label, maximum_filter1d, median_filter
 from torch import Tensor
 
 from corotree.transforms.anatomy.names import Anatomy
 from corotree.transforms.anatomy.profile import Profile
 from corotree.transforms.anatomy.sections import sample_rays
-from corotree.transforms.anatomy.stenoses import find_stenoses
-from corotree.transforms.centerline.polyline import unit
+from corotree.transforms.anatomy.stenoses import LEAST_PERCENT, SMEAR, STEP, find_stenoses
 from corotree.transforms.centerline.tree import NODE_MM
+from corotree.transforms.volume.steps import Steps
 
-GAP, CALCIUM, MOTION, END, COARSE = "bridged gap", "heavy calcium or stent", "motion step", "abrupt end", "coarse scan"
-UNCLEAR = "ill-defined narrowing"
+GAP, CALCIUM, COARSE, UNCLEAR = "bridged gap", "heavy calcium or stent", "coarse scan", "ill-defined narrowing"
+END, SHORT = "abrupt end", "not followed to its end"
 _HEAVY_ARC = 0.45  # of the wall; blooming from less leaves most of the lumen's edge visible
 _PLAQUE_MM, _ON_WALL_MM = np.arange(0, 2.5, 0.4), 1.3  # outside the lumen, where calcium is sought
 _SPECK_MM2 = 2.5
 _OVER_BLOOD = 1.15  # blood in a coronary can be denser than in the aorta, which was scanned a beat apart
-_STEP_MM = 1.0  # sideways; bends and uneven plaque move a lumen's centre by less
-_STEP_NODES = 7  # each side of a step
+_AT_STEP_MM = 2.0
+_SMEAR_RAYS_MM = np.arange(0, 5, 0.25)
+_SMEAR_LEVEL = 0.6  # of the way from the fat's density to the lumen's
+_SMEAR_LENGTH, _SMEAR_FLATNESS = 1.25, 1.5  # its length over the healthy diameter, and over its own width
+_SMEAR_NODES = 7
 _ABRUPT_MM = 2.0  # a vessel fades from a scan when it is well under this wide
 _WIDE_MM, _COLLAPSE_NODES = 2.5, 25
 _FADING_PERCENT = 30.0
@@ -52,18 +54,16 @@ def _heavy_calcium(profile: Profile, frames_hu: Tensor, calcium_hu: float) -> np
     return (dense.any(0).mean(1) > _HEAVY_ARC) | (area_mm2 > np.maximum(sections.area_mm2, _SPECK_MM2))
 
 
-def _motion_steps(profile: Profile, nodes: np.ndarray) -> np.ndarray:
-    """Where a trunk's lumen jumps sideways between slices, beyond what a smooth bend would explain."""
-    places = np.arange(-_STEP_NODES, _STEP_NODES + 1)
-    if len(nodes) < len(places):
-        return np.zeros(len(nodes), bool)
-    step_and_cubic = np.column_stack([np.clip(places / 3, -0.5, 0.5), np.vander(places, 4)])
-    fits = sliding_window_view(profile.centres_ras[nodes], len(places), 0) @ np.linalg.pinv(step_and_cubic).T
-    steps = np.pad(np.linalg.norm(np.cross(fits[..., 0], unit(fits[..., -2])), axis=1) > _STEP_MM, _STEP_NODES)
-    # A fork or a tight stenosis moves the centre too.
-    steps &= ~maximum_filter1d((profile.shared | (profile.loss_percent > 50))[nodes], len(places))
-    steps &= (np.abs(profile.anatomy.tree.axes[nodes, 2, 2]) > 0.3) & (profile.reference_mm[nodes] > _ABRUPT_MM)
-    return maximum_filter1d(steps, _STEP_NODES)
+def _smeared(profile: Profile, frames_hu: Tensor) -> np.ndarray:
+    """Whether the contrast is spread along a line that is longer than the vessel is wide, as no plaque spreads it."""
+    hu = sample_rays(frames_hu, profile.sections.centre_mm, _SMEAR_RAYS_MM[:, None, None])
+    middle_hu, floor_hu = hu[:2].mean((0, 2)), np.quantile(hu[-4:].min(0), 0.25, axis=1)
+    bright = np.logical_and.accumulate(hu > (floor_hu + _SMEAR_LEVEL * (middle_hu - floor_hu))[:, None])
+    reach_mm = bright.sum(0) * _SMEAR_RAYS_MM[1]
+    # Twice the shorter half of each chord, since muscle or a chamber may go on where one half ends.
+    chords_mm = 2 * np.minimum(*np.split(reach_mm, 2, 1))
+    longest_mm = chords_mm.max(1)
+    return (longest_mm > _SMEAR_LENGTH * profile.reference_mm) & (longest_mm > _SMEAR_FLATNESS * chords_mm.min(1))
 
 
 def _abrupt_end(profile: Profile, nodes: np.ndarray) -> np.ndarray:
@@ -86,21 +86,35 @@ def _collapses(profile: Profile) -> np.ndarray:
 
 
 def find_doubts(
-    profile: Profile, frames_hu: Tensor, *, calcium_hu: float, coarse: bool = False
+    profile: Profile,
+    frames_hu: Tensor,
+    *,
+    calcium_hu: float,
+    coarse: bool = False,
+    steps: Steps | None = None,
+    short: Collection[str] = (),
 ) -> dict[str, np.ndarray]:
-    """For each reason, the nodes that it casts doubt on. Except at an abrupt end, they are all graded nodes."""
-    tree = profile.anatomy.tree
+    """For each reason, the nodes that it casts doubt on. Except at an end, they are all graded nodes.
+
+    The vessels named in `short` stop before their territory does.
+    """
+    tree, named = profile.anatomy.tree, profile.anatomy.named
     calcium, end = _heavy_calcium(profile, frames_hu, calcium_hu), _collapses(profile)
-    motion = np.zeros(len(tree), bool)
+    smeared = _smeared(profile, frames_hu) & ~profile.shared & (profile.loss_percent > LEAST_PERCENT)
     for nodes in profile.trunks:
         calcium[nodes] |= binary_closing(calcium[nodes], np.ones(5))
-        motion[nodes] = _motion_steps(profile, nodes)
+        smeared[nodes] = maximum_filter1d(median_filter(smeared[nodes], _SMEAR_NODES), _SMEAR_NODES)
         end[nodes] |= _abrupt_end(profile, nodes)
-    marked = {GAP: tree.bridged, CALCIUM: calcium, MOTION: motion, COARSE: np.full(len(tree), coarse)}
-    doubts = {END: end & profile.own} | {reason: nodes & profile.graded for reason, nodes in marked.items()}
+    unfinished = np.zeros(len(tree), bool)
+    for nodes in (named[name] for name in short if name in named):
+        unfinished[nodes[-round(_END_MM / NODE_MM) :]] = not end[nodes].any()
+    stepped = (steps or Steps()).distance_mm(tree.points_ras) < _AT_STEP_MM
+    marked = {GAP: tree.bridged, CALCIUM: calcium, STEP: stepped, SMEAR: smeared, COARSE: np.full(len(tree), coarse)}
+    doubts = {END: end & profile.own, SHORT: unfinished}
+    doubts |= {reason: nodes & profile.graded for reason, nodes in marked.items()}
     # A narrowing without a healthy vessel on both sides gets no percent, but is not normal either.
     unclear = profile.graded & (profile.loss_percent > _FADING_PERCENT) & ~np.any(list(doubts.values()), 0)
-    for stenosis in find_stenoses(profile, {}):
+    for stenosis in find_stenoses(profile, doubts):
         unclear[stenosis.nodes] = False
     return doubts | {UNCLEAR: unclear}
 

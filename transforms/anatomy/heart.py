@@ -15,7 +15,9 @@ _USUAL_WEIGHT_MM = 14.0  # a ring that spreads less than this in some direction 
 _LEFT_TO_CENTRE_MM, _RIGHT_TO_CENTRE_MM = np.array([-17.0, -40, 3]), np.array([13.0, -34, -3])
 _GROOVE_MM = (42.0, 30.0, 24.0, 24.0)  # this far from the ring's plane, as it settles, an artery has left the groove
 _SEPTUM_LEANS = np.radians([-40, -12])  # seen from the apex, the anterior groove runs down and to the right
+_RING_MM = 48.0  # a usual radius
 _HALF_VENTRICLE_MM = 50.0
+_LAST_NODES = 30
 _STEM_MM = 45.0  # a tree shows within this length which way it is heading
 _RIGHTWARD_MM = 7.0
 _OSTIA_APART_MM, _OSTIA_LEVEL_MM = 60.0, 38.0  # even in a dilated, tilted root
@@ -58,7 +60,13 @@ class Heart:
 
     def best_path(self, gain_mm: np.ndarray, among: np.ndarray, least_mm: float) -> np.ndarray:
         """The path from a root to one of `among` that gains most, wide vessels counting more; none under `least_mm`."""
-        gains = np.where(among, self.tree.sum_above(gain_mm * self.tree.radius_mm.clip(0.5, 1.5)), -np.inf)
+        tree, weight = self.tree, self.tree.radius_mm.clip(0.5, 1.5)
+        gains = tree.sum_above(gain_mm * weight)
+        # What lay beyond a stump would have gone on gaining, so a side branch before it does not take its name.
+        for tip in np.flatnonzero(tree.unseen_mm):
+            last = tree.path_to(tip)[-_LAST_NODES:]
+            gains[tip] += tree.unseen_mm[tip] * max(0.0, gain_mm[last] @ weight[last] / tree.edge_mm[last].sum())
+        gains = np.where(among, gains, -np.inf)
         return self.tree.path_to(int(gains.argmax())) if gains.max() >= least_mm else NO_PATH
 
     def groove_path(self, side: int, among: np.ndarray, groove_mm: float) -> np.ndarray:
@@ -100,6 +108,12 @@ class Grooves:
     lad: np.ndarray
     lcx: np.ndarray
     rca: np.ndarray
+
+    @property
+    def ring_mm(self) -> float:
+        """The radius of the atrioventricular ring, which stands for the heart's size."""
+        ring = np.append(self.lcx, self.rca)
+        return float(np.quantile(np.linalg.norm(self.heart.points[ring, :2], axis=1), 0.7)) if len(ring) else _RING_MM
 
 
 def _ostia(heart: Heart, root_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

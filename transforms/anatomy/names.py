@@ -21,6 +21,7 @@ _NEAR_CRUX_DEGREES, _INFERIOR_DEGREES = 155.0, 125.0
 _OFF_RING_MM, _ATRIAL_MM = 18.0, 15.0  # from the ring's plane, towards the apex and away from it
 _LEFT_PDA_ODDS = 0.6  # between two like branches, the right artery's is far more often the one
 _SEPTUM_MM = 14.0  # how far to the side of the ring's centre the inferior groove may run
+_FREE_WALL = 0.48  # radii of the ring, to the left of the heart's axis; the anterior groove ends within 0.36
 _WIDEST_MM = 3.5  # radius, over a main artery's whole course
 _FARTHEST_MM, _NEAREST_MM = 125.0, 18.0  # from the middle of the ventricles to their walls
 
@@ -36,6 +37,7 @@ class Anatomy:
     named: dict[str, np.ndarray]
     part: np.ndarray
     dominance: str | None
+    grooves: Grooves
 
     @cached_property
     def vessel(self) -> np.ndarray:
@@ -65,7 +67,7 @@ def _beyond(path: np.ndarray, trunk: np.ndarray) -> np.ndarray:
 
 class _Namer:
     def __init__(self, grooves: Grooves) -> None:
-        self.heart, self.tree = grooves.heart, grooves.heart.tree
+        self.heart, self.tree, self.ring_mm = grooves.heart, grooves.heart.tree, grooves.ring_mm
         self.along_mm = self.tree.sum_above(self.tree.edge_mm)
         self.named: dict[str, np.ndarray] = {}
 
@@ -111,19 +113,27 @@ class _Namer:
         among[np.append(lcx[:-1], rca[:-1])] = False
         return to_tip(self.tree, self.heart.best_path(apical * in_groove, among, 5))
 
+    def in_anterior_groove(self, lad: np.ndarray) -> np.ndarray:
+        """`lad`, or if that runs out over the free wall as a diagonal does, the part before it turns away."""
+        left_mm, _, apical_mm = self.heart.points[lad].T
+        if not len(lad) or left_mm[apical_mm.argmax()] < _FREE_WALL * self.ring_mm:
+            return lad
+        return lad[: left_mm[: apical_mm.argmax() + 1].argmin() + 1]
+
     def left_arteries(self, lad: np.ndarray, lcx: np.ndarray, pda: np.ndarray) -> None:
         tree, lad = self.tree, to_tip(self.tree, lad)
         if len(lcx) and lcx[-1] in lad:  # the only way on is the anterior groove, so no circumflex artery was found
             lcx = NO_PATH
         main = lad[np.isin(lad, lcx)]
         self.name("LM", main)
-        self.name("LAD", _beyond(lad, main))
+        self.name("LAD", self.in_anterior_groove(_beyond(lad, main)))
         if len(lcx) and len(pda) and pda[0] == lcx[0]:
             self.name("LCX", _beyond(lcx[np.isin(lcx, pda)], main))
             self.name("PDA", _beyond(pda, lcx))
         else:
             # Where only a twig stays in the groove, the artery goes on as its last marginal branch.
             more_than_twig = tree.sum_below(tree.edge_mm * np.pi * tree.radius_mm**2)[lcx] > _TWIG_MM3
+            more_than_twig |= tree.sum_below(tree.unseen_mm)[lcx] > 0
             more_than_twig[: len(main) + 1] = True
             self.name("LCX", _beyond(to_tip(tree, lcx[more_than_twig]), main))
 
@@ -141,7 +151,8 @@ class _Namer:
             self.name("RCA", rca[:end])
             self.name("PLB", onward)
         else:
-            self.name("RCA", rca if gives_pda else to_tip(self.tree, rca))
+            # Only a small right artery, beside a dominant left one, ends in a branch on the right ventricle.
+            self.name("RCA", to_tip(self.tree, rca) if "PDA" in self.named and not gives_pda else rca)
 
     def side_branches(self) -> None:
         main, lad, lcx, rca = (self.named.get(name, NO_PATH) for name in ("LM", "LAD", "LCX", "RCA"))
@@ -205,4 +216,4 @@ def name_vessels(tree: CenterlineTree, *, from_aorta: bool = False) -> Anatomy:
         namer.right_arteries(grooves.rca, pda)
         namer.side_branches()
     named = {name: namer.named[name] for name in VESSELS if name in namer.named}
-    return Anatomy(tree, named, label_parts(grooves.heart, named), namer.dominance())
+    return Anatomy(tree, named, label_parts(grooves.heart, named), namer.dominance(), grooves)

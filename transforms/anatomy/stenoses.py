@@ -10,6 +10,7 @@ from scipy.ndimage import grey_closing
 from corotree.transforms.anatomy.profile import SMALLEST_GRADED_MM, Profile
 from corotree.transforms.lesions import cad_rads_band
 
+STEP, SMEAR = "motion step", "motion blur"  # doubts that can make a narrowing of a healthy vessel
 LEAST_PERCENT, _LEAST_LOSS_MM = 20.0, 0.4  # healthy vessels and noise reach nearly these
 _LEAST_PERCENT_MM = 55.0  # summed over its length; noise makes dips that are both short and shallow
 _RECOVERY = 0.5  # of what it lost, the lumen must regain this between two stenoses, and after the last
@@ -84,12 +85,13 @@ def _is_stenosis(profile: Profile, trunk: np.ndarray, peak: int, extent: slice) 
 
 
 def find_stenoses(profile: Profile, doubts: Mapping[str, np.ndarray]) -> tuple[Stenosis, ...]:
-    """The stenoses of graded vessels, the tightest first."""
+    """The stenoses of graded vessels, the tightest first. A narrowing where the heart moved is none."""
     anatomy, found = profile.anatomy, []
     for trunk in profile.trunks:
         for peak, extent in _dips(profile.loss_percent[trunk]):
             node, nodes, core = int(trunk[peak]), trunk[extent], trunk[max(peak - 2, 0) : peak + 3]
-            if _is_stenosis(profile, trunk, peak, extent):
+            reasons = tuple(reason for reason, doubted in doubts.items() if doubted[core].any())
+            if _is_stenosis(profile, trunk, peak, extent) and STEP not in reasons and SMEAR not in reasons:
                 stenosis = Stenosis(
                     vessel=str(anatomy.vessel[node]),
                     part=str(anatomy.part[node]) or None,
@@ -100,7 +102,7 @@ def find_stenoses(profile: Profile, doubts: Mapping[str, np.ndarray]) -> tuple[S
                     minimal_area_mm2=float(profile.area_mm2[node]),
                     minimal_diameter_mm=float(profile.diameter_mm[node]),
                     reference_mm=float(profile.reference_mm[node]),
-                    doubts=tuple(reason for reason, doubted in doubts.items() if doubted[core].any()),
+                    doubts=reasons,
                     node=node,
                     nodes=nodes,
                 )

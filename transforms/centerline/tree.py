@@ -1,6 +1,6 @@
 """The one tree type."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,10 @@ import numpy as np
 from corotree.transforms.centerline.polyline import perpendicular, unit
 
 NODE_MM = 0.5  # spacing of nodes along a vessel
+_STUMP_NODES = 16
+_THINNEST_TIP_MM = 0.55  # radius
+_STUMP_EXCESS_MM = (0.3, 0.6)  # over the radius of a tree's usual tip: from what may be a stump to what surely is
+_UNSEEN_MM = 80.0
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,29 @@ class CenterlineTree:
         renumbered = np.append(np.where(keep, keep.cumsum() - 1, -1), -1)
         parent = renumbered[self.parent[keep]]
         return CenterlineTree(self.points_ras[keep], parent, self.radius_mm[keep], self.axes[keep], self.bridged[keep])
+
+    def beside(self, other: "CenterlineTree") -> "CenterlineTree":
+        """Both forests as one."""
+        parts = {f.name: np.concatenate([getattr(self, f.name), getattr(other, f.name)]) for f in fields(self)}
+        parts["parent"][len(self) :] += len(self) * (other.parent >= 0)
+        return CenterlineTree(**parts)
+
+    @cached_property
+    def unseen_mm(self) -> np.ndarray:
+        """For each tip that stops while still wide, about how much more of its vessel there must be. Elsewhere 0."""
+        radii_mm, unseen_mm = {}, np.zeros(len(self))
+        only_child = (self.parent >= 0) & (self.child_count[self.parent] == 1)
+        for tip in np.flatnonzero(self.child_count == 0):
+            last = [tip]
+            while len(last) < _STUMP_NODES and only_child[last[-1]]:
+                last.append(self.parent[last[-1]])
+            if len(last) > _STUMP_NODES // 2:  # a shorter stub lies mostly within the vessel that it leaves
+                radii_mm[tip] = np.median(self.radius_mm[last])
+        if radii_mm:  # some people draw every tip wider than others do
+            radii = np.array(list(radii_mm.values()))
+            natural_mm = max(np.quantile(radii, 0.4), _THINNEST_TIP_MM)
+            unseen_mm[list(radii_mm)] = np.interp(radii - natural_mm, _STUMP_EXCESS_MM, (0, _UNSEEN_MM))
+        return unseen_mm
 
     @cached_property
     def main_child(self) -> np.ndarray:

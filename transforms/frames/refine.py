@@ -12,6 +12,7 @@ from corotree.transforms.frames.cut import FRAME_PIXELS, OFFSETS_MM, PIXEL_MM
 
 _MIDDLE = slice(FRAME_PIXELS // 2 - 3, FRAME_PIXELS // 2 + 4)  # within 0.75 mm of the node
 _RAYS = 16
+_BRIDGED_WEIGHT = 0.3  # an occlusion shows no lumen, and the price of crossing it has been paid already
 
 
 def supported(lumen: Tensor, tree: CenterlineTree) -> np.ndarray:
@@ -19,7 +20,8 @@ def supported(lumen: Tensor, tree: CenterlineTree) -> np.ndarray:
 
     A vein or a false tip falls away, but a tight stenosis stays, since the vessel beyond it outweighs it.
     """
-    worth = [*(lumen[:, 0, _MIDDLE, _MIDDLE].amax((1, 2)) - 0.5).tolist(), 0.0]
+    shown = lumen[:, 0, _MIDDLE, _MIDDLE].amax((1, 2)).numpy() - 0.5
+    worth = [*np.where(tree.bridged, _BRIDGED_WEIGHT * shown, shown).tolist(), 0.0]
     for node, parent in reversed(list(enumerate(tree.parent.tolist()))):
         worth[parent] += max(worth[node], 0.0)
     return tree.sum_above(np.array(worth[:-1]) <= 0) == 0

@@ -22,6 +22,8 @@ _MARROW_HU = 300  # a fainter tube can be the spine
 _NARROWEST_ROOT_MM = 10.0  # radius
 _LEAST_BLOOD_SHARE = 0.08
 _MOST_CANDIDATES = 4
+_MOST_UPSIDE_DOWN = 2
+_HEART_MM = np.array([[-84, -58, -102], [50, 70, 24]])  # from the root; holds the coronaries of most adults
 _BLOCK = 48
 _SLAB_MM, _OVERLAP_MM = 420.0, 160.0  # a longer scan is searched in slabs, one of which holds the whole heart
 
@@ -35,6 +37,12 @@ class AorticRoot:
     radius_mm: float
     mean_hu: float
     calcium_hu: float
+
+    @property
+    def heart_corners_ras(self) -> np.ndarray:
+        """Two opposite corners of a box round a usual heart. It lies above the root if the scan is upside down."""
+        upside_down = self.axis_ras[-1, 2] < self.axis_ras[0, 2]
+        return self.centre_ras + _HEART_MM * [1, 1, -1 if upside_down else 1]
 
 
 def calcium_threshold(mean_hu: float, noise_hu: float) -> float:
@@ -72,12 +80,13 @@ def _likeness(volume: Volume, tube: Sections) -> float:
     hu = volume.sample(around)
     enclosed = np.mean(inside & (hu > _LUNG_HU))
     roundness = np.sqrt(np.sort(tube.fit)[-8:].sum())
-    return float(roundness * enclosed**4 * min(tube.radii_mm.max(), 16) ** 2 * tube.axes[:, 2].mean())
+    return float(roundness * enclosed**4 * min(tube.radii_mm.max(), 16) ** 2 * abs(tube.axes[:, 2].mean()))
 
 
 def _stands_on_a_heart(volume: Volume, root: AorticRoot) -> bool:
     """The left atrium and ventricle hold the same blood as the root; a lone aorta would fill far less of the ball."""
-    below = root.centre_ras + np.array([0, 0, -20]) + _ball(50, 2000)
+    downward = np.sign(root.axis_ras[0, 2] - root.axis_ras[-1, 2])
+    below = root.centre_ras + np.array([0, 0, 20 * downward]) + _ball(50, 2000)
     blood = np.abs(volume.sample(below, outside="zeros") / root.mean_hu - 1) < 0.3
     return root.radius_mm >= _NARROWEST_ROOT_MM and blood.mean() > _LEAST_BLOOD_SHARE
 
@@ -101,21 +110,33 @@ def _slabs(scan: Volume) -> Iterator[Volume]:
         yield Volume(values, shifted(np.array([0, 0, start])))
 
 
+def _candidates(scan: Volume, volume: Volume, tubes: list[Sections]) -> list[tuple[float, AorticRoot]]:
+    """The first ends of the likeliest tubes, each with its likeness."""
+    ranked = sorted(((_likeness(volume, tube), tube) for tube in tubes), key=lambda pair: -pair[0])
+    return [(likeness, _measure(scan, tube)) for likeness, tube in ranked[:_MOST_CANDIDATES]]
+
+
+def _best(candidates: list[tuple[float, AorticRoot]], count: int) -> list[AorticRoot]:
+    return [root for _, root in sorted(candidates, key=lambda pair: -pair[0])[:count]]
+
+
 def search_roots(scan: Volume) -> list[AorticRoot]:
     """As `find_aortic_roots`, but an angiogram that shows no root gives an empty list."""
     check_is_ct(scan)
-    ranked, contrast = [], False
+    upright, upside_down, contrast = [], [], False
     for volume in _slabs(scan):
-        tubes = sorted(((_likeness(volume, tube), tube) for tube in find_tubes(volume)), key=lambda pair: -pair[0])
-        roots = [(likeness, _measure(scan, tube)) for likeness, tube in tubes[:_MOST_CANDIDATES]]
-        ranked += [(likeness, root) for likeness, root in roots if _stands_on_a_heart(volume, root)]
-        contrast = contrast or any(root.mean_hu > _MARROW_HU for _, root in roots) or has_contrast(volume)
-    if not (ranked or contrast):
+        tubes = find_tubes(volume)
+        lower, upper = _candidates(scan, volume, tubes), _candidates(scan, volume, [tube.turned() for tube in tubes])
+        upright += [pair for pair in lower if _stands_on_a_heart(volume, pair[1])]
+        upside_down += [pair for pair in upper if _stands_on_a_heart(volume, pair[1])]
+        contrast = contrast or any(root.mean_hu > _MARROW_HU for _, root in lower) or has_contrast(volume)
+    if not (upright or contrast):
         raise InputError(
             f"it shows no contrast: no wide vessel or chamber in it is brighter than {LEAST_CONTRAST_HU} HU; "
             "expected an arterial-phase angiogram of the heart"
         )
-    return [root for _, root in sorted(ranked, key=lambda pair: -pair[0])[:_MOST_CANDIDATES]]
+    # The tubes' upper ends come last, in case the header has the head and feet the wrong way round.
+    return _best(upright, _MOST_CANDIDATES) + _best(upside_down, _MOST_UPSIDE_DOWN)
 
 
 def find_aortic_roots(scan: Volume) -> list[AorticRoot]:

@@ -1,7 +1,5 @@
 """The origin of the coronaries from what a user gives: their ostia, or a corrected mask."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.spatial import KDTree
 
@@ -10,6 +8,7 @@ from corotree.transforms.errors import InputError
 from corotree.transforms.volume.aorta import AorticRoot, root_beside
 from corotree.transforms.volume.ostia import Origin, faces_root, ostia_among
 from corotree.transforms.volume.presegment import Predictor, Presegmentation, presegment
+from corotree.transforms.volume.steps import find_steps
 from corotree.transforms.volume.volume import Volume
 from corotree.transforms.volume.voxels import Voxels
 
@@ -53,11 +52,8 @@ def origin_at(scan: Volume, roots: list[AorticRoot], ostia_ras: np.ndarray, pred
         root = _root_at(scan, roots, ostia_ras)
     except InputError as error:
         raise InputError(f"{error}; {_RAS}") from None
-    far = ostia_ras[~faces_root(scan, root, ostia_ras)]
-    # The U-Net starts round every other point of the axis.
-    seeded = replace(root, axis_ras=np.vstack([root.axis_ras, far.repeat(2, 0)]))
-    presegmentation = presegment(scan, seeded, predictor)
-    return Origin(root, _snapped(presegmentation.mask, ostia_ras), presegmentation, given=True)
+    presegmentation = presegment(scan, root, predictor, seeds_ras=ostia_ras[~faces_root(scan, root, ostia_ras)])
+    return Origin(root, _snapped(presegmentation.mask, ostia_ras), presegmentation, find_steps(scan, root), given=True)
 
 
 def _mouths(scan: Volume, root: AorticRoot, lumen: Voxels) -> np.ndarray:
@@ -93,4 +89,4 @@ def origin_of_mask(scan: Volume, roots: list[AorticRoot], mask: Volume, lumen: V
     low = lumen.index.min(0)
     box = mask.crop(low, lumen.index.max(0) + 1)
     presegmentation = Presegmentation(Volume(box.values * 255, box.affine), box, lumen.index - low)
-    return Origin(root, ostia_ras, presegmentation, given=True)
+    return Origin(root, ostia_ras, presegmentation, find_steps(scan, root), given=True)

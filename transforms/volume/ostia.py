@@ -1,6 +1,6 @@
 """Find where coronaries open into the aorta, which is also the proof that a root is one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from corotree.transforms.errors import InputError
 from corotree.transforms.volume.aorta import AorticRoot
 from corotree.transforms.volume.presegment import Predictor, Presegmentation, presegment
+from corotree.transforms.volume.steps import Steps, find_steps
 from corotree.transforms.volume.tissue import Tissue
 from corotree.transforms.volume.volume import Volume
 from corotree.transforms.volume.voxels import NEIGHBOURS, Voxels
@@ -27,6 +28,7 @@ class Origin:
     root: AorticRoot
     ostia_ras: np.ndarray
     presegmentation: Presegmentation
+    steps: Steps = field(default_factory=Steps)
     given: bool = False
 
 
@@ -108,20 +110,25 @@ def _long_vessels(origin: Origin) -> int:
     return _long(lumen, lumen.pieces_near(origin.ostia_ras))
 
 
+def _origin(scan: Volume, root: AorticRoot, predictor: Predictor, *, whole_heart: bool) -> Origin:
+    presegmentation = presegment(scan, root, predictor, whole_heart=whole_heart)
+    return Origin(root, find_ostia(scan, root, presegmentation), presegmentation, find_steps(scan, root))
+
+
 def confirm_root(scan: Volume, roots: list[AorticRoot], predictor: Predictor) -> Origin:
     """Pre-segment from each root in turn. The first with two coronaries wins, or else the first with one."""
-    with_one = None
+    best, most = None, 0
     for root in roots:
-        presegmentation = presegment(scan, root, predictor)
-        origin = Origin(root, find_ostia(scan, root, presegmentation), presegmentation)
+        # The first is nearly always right. The others must earn a look at the whole heart.
+        origin = _origin(scan, root, predictor, whole_heart=root is roots[0])
         vessels = _long_vessels(origin) if len(origin.ostia_ras) else 0
-        if vessels >= 2:
-            return origin
-        if vessels and with_one is None:
-            with_one = origin
-    if with_one is None:
+        if vessels > most:
+            best, most = origin, vessels
+        if most >= 2:
+            break
+    if best is None:
         raise InputError(
             "no aortic root was found: no coronary artery leaves any wide vessel in it; "
             "expected a scan with arterial contrast that covers the ostia. If it is that, give them with --ostium"
         )
-    return with_one
+    return best if best.root is roots[0] else _origin(scan, best.root, predictor, whole_heart=True)

@@ -1,16 +1,18 @@
-"""Run the 3D U-Net outward from the aortic root, only on the tiles that vessels grow into."""
+"""Run the 3D U-Net over the whole heart, and beyond it wherever vessels from the aortic root lead."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import torch
 from nibabel.affines import apply_affine, from_matvec
+from numpy.typing import ArrayLike
 from scipy import ndimage
+from scipy.spatial import KDTree
 from torch import Tensor
 
-from corotree.transforms.centerline.ends import heading, rootless_branches, tails
+from corotree.transforms.centerline.pieces import Pieces
 from corotree.transforms.volume.aorta import AorticRoot
 from corotree.transforms.volume.tissue import WORKING_MM, Tissue, unet_channels
 from corotree.transforms.volume.volume import Volume
@@ -19,13 +21,14 @@ from corotree.transforms.volume.voxels import Voxels
 # Channels (1, 2, X, Y, Z) to logits (1, 4, X, Y, Z), or to those of the tile without its `MARGIN`.
 Predictor = Callable[[Tensor], Tensor]
 
-_CORE, MARGIN = 72, 12  # voxels of a tile that are kept, and of context on each side
-_CELL = 4  # growth is tracked on cells this many voxels wide
-_REACH_MM = np.array([[-150, -130, -175], [120, 130, 70]])  # from the root: holds a dilated heart
-_ROOT_MARGIN_MM = 8.0
-_LEAST_VOXELS = 10  # about 3 mm of the thinnest vessel
-LONGEST_GAP_MM = 14.0  # that is bridged
-WIDE_RADIUS_MM = 0.8  # a vessel that ends by itself has tapered below this
+# Tiles are made of blocks as wide as the U-Net's coarsest voxel, so it reads a place the same way in any tile.
+_BLOCK = MARGIN = 16
+_MOST_TILE_VOXELS = 18_000_000  # about 1 GB of features
+_REACH_MM = 175.0  # from the root: holds a dilated heart, whichever way the header turns it
+_ROOT_MARGIN_MM = 12.0
+_ONWARD_BLOCKS = 3  # how far to look on at once, where a vessel leaves what has been seen
+_EDGE_MM = 4.0  # a vessel this near to what is unseen may go on there
+_LONG_MM, _BESIDE_MM = 25.0, 20.0  # a piece so long, and so near a coronary, may have broken off it
 
 
 @dataclass(frozen=True)
@@ -41,15 +44,9 @@ class Presegmentation:
         """The lumen class as a sparse mask, kept so that its pieces are found once."""
         return Voxels(self.voxels, self.lumen.affine)
 
-    @property
-    def sizeable(self) -> np.ndarray:
-        """The numbers of the pieces of `mask` that are more than specks."""
-        return np.flatnonzero(np.bincount(self.mask.pieces) >= _LEAST_VOXELS)
-
     @cached_property
-    def tails(self) -> list[np.ndarray]:
-        """The free ends of those pieces, as rows of `mask`."""
-        return tails(self.mask, rootless_branches(self.mask, self.sizeable)) if len(self.voxels) else []
+    def pieces(self) -> Pieces:
+        return Pieces(self.mask)
 
 
 def classify(channels: Tensor, predictor: Predictor, margin: int = 0) -> tuple[Tensor, Tensor]:
@@ -65,52 +62,92 @@ def classify(channels: Tensor, predictor: Predictor, margin: int = 0) -> tuple[T
 
 
 def _working_grid(scan: Volume, root: AorticRoot) -> tuple[np.ndarray, np.ndarray]:
-    affine, shape = scan.upright_grid(WORKING_MM)
-    reach = np.rint(apply_affine(np.linalg.inv(affine), root.centre_ras) + _REACH_MM / WORKING_MM)
-    low, high = reach.clip(0, shape).astype(int)
-    return affine @ from_matvec(np.eye(3), low), high - low
+    """Affine and shape, in whole blocks. The blocks are fixed in the world, so cropping a scan does not move them."""
+    upright, shape = scan.upright_grid(WORKING_MM)
+    # Any voxel that all crops share will do. Many scans have their origin halfway between two, so avoid that tie.
+    anchor = scan.to_ras(np.rint(scan.to_index(np.full(3, 0.0371))))
+    blocks = from_matvec(upright[:3, :3] * _BLOCK, anchor)
+    centre = apply_affine(np.linalg.inv(upright), root.centre_ras)
+    ends = (centre + np.array([[-_REACH_MM], [_REACH_MM]]) / WORKING_MM).clip(0, shape - 1)
+    low, high = np.floor(apply_affine(np.linalg.solve(blocks, upright), ends) + 1e-3).astype(int)
+    return from_matvec(upright[:3, :3], apply_affine(blocks, low)), (high + 1 - low) * _BLOCK
 
 
-def _cells_beyond_breaks(found: Presegmentation) -> np.ndarray:
-    """Indices of the cells ahead of each vessel that stops while it is still wide, as at an occlusion."""
-    mask, steps_mm = found.mask, np.arange(0, LONGEST_GAP_MM, _CELL * WORKING_MM)[:, None]
-    wide = [tail for tail in found.tails if mask.depths_mm[tail].max() > WIDE_RADIUS_MM]
-    ahead = np.reshape([mask.points_ras[tail[0]] + steps_mm * heading(mask, tail) for tail in wide], (-1, 3))
-    index = np.rint(mask.to_index(ahead)).astype(int)
-    return index[found.lumen.holds(index)] // _CELL
+def _tiles(low: np.ndarray, high: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """A box of blocks, halved until each part is small enough. Large tiles waste the least work on margins."""
+    if np.prod((high - low) * _BLOCK + 2 * MARGIN) <= _MOST_TILE_VOXELS:
+        yield low, high
+        return
+    along, middle = np.arange(3) == (high - low).argmax(), (low + high) // 2
+    yield from _tiles(low, np.where(along, middle, high))
+    yield from _tiles(np.where(along, middle, low), high)
 
 
-def presegment(scan: Volume, root: AorticRoot, predictor: Predictor) -> Presegmentation:
-    """Classify the tiles round `root`, then each tile that lumen from there comes near, or breaks off in front of."""
-    affine, shape = _working_grid(scan, root)
-    # numpy's zeros take no memory until they are written.
-    lumen, tissue = (Volume(torch.from_numpy(np.zeros(shape, np.uint8)), affine) for _ in range(2))
-    cells = np.zeros(-(-shape // _CELL), bool)
-    at_root, offsets = np.zeros_like(cells), np.ogrid[tuple(map(slice, cells.shape))]
-    for centre in lumen.to_index(root.axis_ras[::2]) / _CELL:
-        squared = sum((offset - at) ** 2 for offset, at in zip(offsets, centre, strict=True))
-        at_root |= squared < ((root.radius_mm + _ROOT_MARGIN_MM) / (_CELL * WORKING_MM)) ** 2
-    done: set[tuple[int, ...]] = set()
+class _Survey:
+    """What the U-Net has seen of a scan so far."""
 
-    def waiting() -> set[tuple[int, ...]]:
-        pieces = ndimage.label(ndimage.maximum_filter(cells, 3) | at_root, np.ones((3, 3, 3)))[0]
-        wanted = np.isin(pieces, np.unique(pieces[at_root]))
-        return set(map(tuple, Voxels(np.argwhere(wanted) * _CELL // _CORE, affine).index.tolist())) - done
+    def __init__(self, scan: Volume, root: AorticRoot, predictor: Predictor) -> None:
+        self.scan, self.root, self.predictor = scan, root, predictor
+        affine, shape = _working_grid(scan, root)
+        # numpy's zeros take no memory until they are written.
+        self.lumen, self.tissue = (Volume(torch.from_numpy(np.zeros(shape, np.uint8)), affine) for _ in range(2))
+        self.seen = np.zeros(shape // _BLOCK, bool)
+        self.found = np.empty((0, 3), int)
 
-    found, tiles = [np.empty((0, 3), int)], waiting()
+    def blocks_at(self, points_ras: np.ndarray) -> np.ndarray:
+        index, blocks = self.lumen.to_index(points_ras), np.zeros_like(self.seen)
+        blocks[tuple(np.rint(index[self.lumen.holds(index)]).astype(int).T // _BLOCK)] = True
+        return blocks
+
+    def blocks_between(self, corners_ras: np.ndarray) -> np.ndarray:
+        ends, blocks = np.sort(self.lumen.to_index(corners_ras), 0), np.zeros_like(self.seen)
+        blocks[tuple(map(slice, *np.rint(ends / _BLOCK).clip(0).astype(int)))] = True
+        return blocks
+
+    def look(self, wanted: np.ndarray) -> None:
+        for box in ndimage.find_objects(ndimage.label(wanted & ~self.seen)[0]):
+            for low, high in _tiles(*np.array([(span.start, span.stop) for span in box]).T):
+                self._classify(low * _BLOCK, high * _BLOCK)
+            self.seen[box] = True
+
+    def look_round(self, blocks: np.ndarray) -> None:
+        self.look(ndimage.maximum_filter(blocks, 2 * _ONWARD_BLOCKS + 1))
+
+    def _classify(self, low: np.ndarray, high: np.ndarray) -> None:
+        affine = self.lumen.affine @ from_matvec(np.eye(3), low - MARGIN)
+        channels = unet_channels(self.scan.resampled(affine, high - low + 2 * MARGIN).values, self.root.mean_hu)
+        box = tuple(map(slice, low, high))
+        self.lumen.values[box], self.tissue.values[box] = classify(channels, self.predictor, MARGIN)
+        found = (self.tissue.values[box] == Tissue.LUMEN).nonzero().numpy() + low
+        # The last blocks overhang the scan, where its edge is only repeated.
+        found = found[self.scan.holds(self.scan.to_index(self.lumen.to_ras(found)))]
+        self.found = np.vstack([self.found[((self.found < low) | (self.found >= high)).any(1)], found])
+
+
+def _leads(found: Presegmentation, root: AorticRoot, starts_ras: np.ndarray) -> np.ndarray:
+    """Points of the vessels that begin near `starts_ras`, and of the long pieces that may be parts of them."""
+    mask, pieces = found.mask, found.pieces
+    at_start = KDTree(starts_ras).query(mask.points_ras)[0] < root.radius_mm + _ROOT_MARGIN_MM
+    followed = np.isin(mask.pieces, mask.pieces[at_start]) & pieces.sizeable[mask.pieces]
+    long = [piece for piece in np.flatnonzero(pieces.sizeable).tolist() if pieces.span_mm(piece) > _LONG_MM]
+    others = np.isin(mask.pieces, [piece for piece in long if not pieces.runs_down_the_chest_wall(piece)]) & ~followed
+    away_mm = KDTree(mask.points_ras[followed]).query(mask.points_ras[others], distance_upper_bound=_BESIDE_MM)[0]
+    return mask.points_ras[followed | np.isin(mask.pieces, mask.pieces[others][np.isfinite(away_mm)])]
+
+
+def presegment(
+    scan: Volume, root: AorticRoot, predictor: Predictor, *, whole_heart: bool = True, seeds_ras: ArrayLike = ()
+) -> Presegmentation:
+    """Classify a box that holds a usual heart, or only the root, and round `seeds_ras`. Then follow vessels outward."""
+    survey, seeds = _Survey(scan, root, predictor), np.reshape(seeds_ras, (-1, 3))
+    starts = np.vstack([root.axis_ras, seeds])
+    if whole_heart:
+        survey.look(survey.blocks_between(root.heart_corners_ras))
+    survey.look_round(survey.blocks_at(seeds))
     while True:
-        for tile in sorted(tiles):
-            corner = np.array(tile) * _CORE
-            hu = scan.resampled(affine @ from_matvec(np.eye(3), corner - MARGIN), [_CORE + 2 * MARGIN] * 3).values
-            box, on_grid = tuple(map(slice, corner, corner + _CORE)), tuple(map(slice, shape - corner))
-            core = classify(unet_channels(hu, root.mean_hu), predictor, MARGIN)
-            lumen.values[box], tissue.values[box] = (values[on_grid] for values in core)
-            found.append((tissue.values[box] == Tissue.LUMEN).nonzero().numpy() + corner)
-            cells[tuple((found[-1] // _CELL).T)] = True
-        done |= tiles
-        if tiles := waiting():
-            continue
-        result = Presegmentation(lumen, tissue, np.concatenate(found))
-        cells[tuple(_cells_beyond_breaks(result).T)] = True
-        if not (tiles := waiting()):
-            return result
+        found = Presegmentation(survey.lumen, survey.tissue, survey.found)
+        leads = _leads(found, root, starts) if len(found.mask) else starts[:0]
+        nudged = leads[:, None] + _EDGE_MM * np.vstack([np.eye(3), -np.eye(3)]) if len(leads) else starts
+        if not (leaving := survey.blocks_at(nudged.reshape(-1, 3)) & ~survey.seen).any():
+            return found
+        survey.look_round(leaving)

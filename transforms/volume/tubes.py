@@ -45,6 +45,10 @@ class Sections:
     def __getitem__(self, rows: np.ndarray) -> "Sections":
         return Sections(self.centres_ras[rows], self.axes[rows], self.radii_mm[rows], self.fit[rows])
 
+    def turned(self) -> "Sections":
+        """The same tube from its other end."""
+        return Sections(self.centres_ras[::-1], -self.axes[::-1], self.radii_mm[::-1], self.fit[::-1])
+
     @classmethod
     def join(cls, parts: list["Sections"]) -> "Sections":
         return cls(*(np.concatenate([vars(part)[name] for part in parts]) for name in cls.__dataclass_fields__))
