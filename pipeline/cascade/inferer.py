@@ -71,7 +71,7 @@ class CascadeInferer(Inferer):
             weights_sha256=weights_sha256(network),
             seconds=seconds,
             openings_ras=data["origin"].ostia_ras,
-            steps=data["origin"].steps,
+            steps=data["origin"].presegmentation.steps,
         )
         notes = (*image.meta.get("reading_notes", "").splitlines(), *(guidance.notes(data) if guidance else ()))
         return {**data, "segmentation": replace(found, notes=notes) if notes else found}

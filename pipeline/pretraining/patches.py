@@ -24,6 +24,14 @@ _INTO_OCCLUSION_MM = 4.0
 _HARD_SHARE = 0.45  # of scenes may have artefacts
 
 
+def _bright_and_wide(chest: Chest) -> tuple[np.ndarray, np.ndarray]:
+    """Points in bone near the heart, and in the narrow parts of its chambers: what a wide artery must be told from."""
+    bone, sac = chest.thorax.bone.points_between(-np.inf, 0), chest.thorax.sac
+    pools = [chamber.cavity.points_between(-2.5, 0) for chamber in chest.heart.chambers if chamber.wall_mm]
+    narrow = np.vstack([*pools, chest.heart.lobes[:, :3]])
+    return bone[sac.at(bone) < 30], narrow[(sac.at(narrow) > -8) & (np.abs(narrow[:, 2] + 15) < 60)]
+
+
 def _somewhere(rng: np.random.Generator, examination: Examination) -> np.ndarray:
     """Mostly on a coronary, else on another artery or something that could be taken for one."""
     chest, thorax = examination.chest, examination.chest.thorax
@@ -37,6 +45,7 @@ def _somewhere(rng: np.random.Generator, examination: Examination) -> np.ndarray
         (0.1, chest.veins),
         (0.06, thorax.systemic_arteries[thorax.lung.at(thorax.systemic_arteries[:, :3]) > 0]),
         (0.05, in_lung),
+        *((0.1, points) for points in _bright_and_wide(chest)),
     )
     odds = np.array([share * (len(points) > 0) for share, points in kinds])
     points = kinds[rng.choice(len(kinds), p=odds / odds.sum())][1]

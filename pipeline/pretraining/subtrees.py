@@ -26,7 +26,6 @@ from corotree.transforms.frames.wear import draw_wear
 from corotree.transforms.volume.aorta import calcium_threshold
 from corotree.transforms.volume.presegment import Presegmentation, classify
 from corotree.transforms.volume.resample import apply_weights
-from corotree.transforms.volume.steps import Steps
 from corotree.transforms.volume.tissue import WORKING_MM, Tissue, unet_channels
 from corotree.transforms.volume.volume import Volume
 from corotree.transforms.volume.voxels import Voxels
@@ -93,7 +92,7 @@ class SimulatedSubtrees:
             raise InputError("the scene shows no lumen")
         presegmentation = Presegmentation(Volume(lumen, working.affine), Volume(tissue, working.affine), voxels)
         starts = _starts(rng, chest, presegmentation.mask)
-        tree = trace_tree(grow_from(Terrain(scan, aorta_hu, presegmentation, Steps()), starts)[0], starts)
+        tree = trace_tree(grow_from(Terrain(scan, aorta_hu, presegmentation), starts)[0], starts)
         return follow_tips(tree, scan, aorta_hu, presegmentation.tissue), presegmentation
 
     def examples(self, rng: np.random.Generator, chest: Chest) -> list[Example]:

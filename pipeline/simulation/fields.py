@@ -87,6 +87,10 @@ class Field:
         index = np.moveaxis((points - self.grid.origin) / self.grid.spacing, -1, 0)
         return map_coordinates(self.values.numpy(), index, order=1, mode="nearest")
 
+    def points_between(self, low: float, high: float) -> np.ndarray:
+        """The points of its own grid where its value lies in that range."""
+        return self.grid.origin + self.grid.spacing * ((self.values > low) & (self.values < high)).nonzero().numpy()
+
     def least_on(self, grid: Grid) -> float:
         """A cheap lower bound of `on(grid)`, to skip what is far away."""
         top = np.array(self.grid.shape) - 1

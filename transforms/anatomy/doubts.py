@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import binary_closing, find_objects, label, maximum_filter1d, median_filter
+from scipy.ndimage import binary_closing, find_objects, label, median_filter
+from scipy.spatial import KDTree
 from torch import Tensor
 
 from corotree.transforms.anatomy.names import Anatomy
@@ -25,6 +26,8 @@ _SMEAR_RAYS_MM = np.arange(0, 5, 0.25)
 _SMEAR_LEVEL = 0.6  # of the way from the fat's density to the lumen's
 _SMEAR_LENGTH, _SMEAR_FLATNESS = 1.25, 1.5  # its length over the healthy diameter, and over its own width
 _SMEAR_NODES = 7
+_MOVED_MM = 6.0
+_CLOT_HU = 90.0  # an occlusion is dimmer than this, and smeared contrast is not
 _ABRUPT_MM = 2.0  # a vessel fades from a scan when it is well under this wide
 _WIDE_MM, _COLLAPSE_NODES = 2.5, 25
 _FADING_PERCENT = 30.0
@@ -63,7 +66,8 @@ def _smeared(profile: Profile, frames_hu: Tensor) -> np.ndarray:
     # Twice the shorter half of each chord, since muscle or a chamber may go on where one half ends.
     chords_mm = 2 * np.minimum(*np.split(reach_mm, 2, 1))
     longest_mm = chords_mm.max(1)
-    return (longest_mm > _SMEAR_LENGTH * profile.reference_mm) & (longest_mm > _SMEAR_FLATNESS * chords_mm.min(1))
+    spread = (longest_mm > _SMEAR_LENGTH * profile.reference_mm) & (longest_mm > _SMEAR_FLATNESS * chords_mm.min(1))
+    return spread & (middle_hu > _CLOT_HU)
 
 
 def _abrupt_end(profile: Profile, nodes: np.ndarray) -> np.ndarray:
@@ -103,8 +107,10 @@ def find_doubts(
     smeared = _smeared(profile, frames_hu) & ~profile.shared & (profile.loss_percent > LEAST_PERCENT)
     for nodes in profile.trunks:
         calcium[nodes] |= binary_closing(calcium[nodes], np.ones(5))
-        smeared[nodes] = maximum_filter1d(median_filter(smeared[nodes], _SMEAR_NODES), _SMEAR_NODES)
+        smeared[nodes] = median_filter(smeared[nodes], _SMEAR_NODES)
         end[nodes] |= _abrupt_end(profile, nodes)
+    # Whatever lay near moved too.
+    smeared = KDTree(tree.points_ras[smeared]).query(tree.points_ras)[0] < _MOVED_MM
     unfinished = np.zeros(len(tree), bool)
     for nodes in (named[name] for name in short if name in named):
         unfinished[nodes[-round(_END_MM / NODE_MM) :]] = not end[nodes].any()

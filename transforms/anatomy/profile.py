@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+from scipy.ndimage import gaussian_filter1d, label
 from scipy.spatial import KDTree
 from torch import Tensor
 
@@ -21,6 +21,9 @@ _FLARE_MM = 3.0  # a vessel widens into its ostium
 _TIP_MM = 2.0
 _RENAMED_MM = 2.0  # the usual width of a branch at the end of the left main or right artery
 _SMOOTHING_NODES = 0.8
+_ECTATIC, _SWOLLEN = 1.4, 1.1  # times the width upstream: at its widest, and where the swelling begins
+_ECTATIC_MM = 4.5  # a narrower stretch may be the healthy vessel beyond a long stenosis
+_LEAST_NODES = 10
 _HEALTHY = 0.88  # of the reference
 _TELLING_SHARES = (0.65, 0.95)  # as a lumen nears the blood's full contrast, its density stops telling its width
 _RESOLVED_MM = (2.5, 3.2)  # blur cannot hide the width of a lumen this wide, so if it is dim, a streak dims it
@@ -76,6 +79,18 @@ def _shared(tree: CenterlineTree, trunk_of: np.ndarray, radius_mm: np.ndarray) -
     return np.isin(np.arange(len(tree)), node[touching & in_frame])
 
 
+def _ectatic(diameter_mm: np.ndarray, trusted: np.ndarray) -> np.ndarray:
+    """Where a trunk swells far beyond its width upstream. Taken as healthy, that would make a stenosis of the rest."""
+    upstream_mm = np.where(trusted, diameter_mm, 0)
+    swollen = np.zeros(len(diameter_mm), bool)
+    for peak in np.flatnonzero(diameter_mm > _ECTATIC_MM):
+        before_mm = upstream_mm[:peak][upstream_mm[:peak] > 0]
+        if not swollen[peak] and len(before_mm) > _LEAST_NODES and diameter_mm[peak] > _ECTATIC * np.median(before_mm):
+            runs_of = label(diameter_mm > _SWOLLEN * np.median(before_mm))[0]
+            swollen |= runs_of == runs_of[peak]
+    return swollen
+
+
 def _references(anatomy: Anatomy, trunks: list[np.ndarray], diameter_mm: np.ndarray, trusted: np.ndarray) -> np.ndarray:
     tree, reference_mm = anatomy.tree, np.zeros(len(anatomy.tree))
     along_mm, branch_mm = tree.sum_above(tree.edge_mm), np.zeros(len(tree) + 1)
@@ -111,6 +126,9 @@ def measure_profile(anatomy: Anatomy, frame_lumen: Tensor, frames_hu: Tensor) ->
     shared = _shared(tree, trunk_of, drawn_mm / 2)
     trusted = ~(shared | shared[tree.main_child[tree.main_child]] | tree.bridged)
     trusted &= tree.sum_above(tree.edge_mm) > _FLARE_MM
+
+    for nodes in trunks:
+        trusted[nodes] &= ~_ectatic(drawn_mm[nodes], trusted[nodes])
 
     diameter_mm, blood_hu = drawn_mm.copy(), np.zeros(len(tree))
     reference_mm = _references(anatomy, trunks, drawn_mm, trusted)

@@ -27,7 +27,7 @@ def trace_coronaries(scan: Volume, origin: Origin, *, solver: str = "dijkstra") 
     A long piece of artery on the heart that could not be joined is a tree of its own, after the others.
     """
     found, aorta_hu = origin.presegmentation, origin.root.mean_hu
-    mask, in_bridge = grow_from(Terrain(scan, aorta_hu, found, origin.steps), origin.ostia_ras)
+    mask, in_bridge = grow_from(Terrain(scan, aorta_hu, found), origin.ostia_ras)
     keep, ostia_ras = settle_ostia(scan, origin.root, mask, origin.ostia_ras)
     mask, in_bridge = mask[keep], in_bridge[keep]
     tree = trace_tree(mask, ostia_ras, solver=solver)

@@ -7,7 +7,7 @@ from corotree.transforms.centerline.paths import Branch, find_branches
 from corotree.transforms.centerline.polyline import unit
 from corotree.transforms.volume.voxels import Voxels
 
-_END_MM = 6.0  # how much of a vessel counts as its end
+END_MM = 6.0  # how much of a vessel counts as its end
 _HEIGHT_MM = 250.0  # between ends of like width the higher wins: coronaries and airways run downward
 
 
@@ -24,10 +24,15 @@ def rootless_branches(mask: Voxels, pieces: np.ndarray) -> list[Branch]:
     return find_branches(mask, _best_of_each(mask.pieces, from_deepest + 2 * depth_mm)[pieces], spur_radii=0.8)
 
 
+def inward_lines(branches: list[Branch]) -> list[np.ndarray]:
+    """For each free end, the rows of its branch, from the tip inward."""
+    return [branch.rows[::-1] for branch in branches] + [branch.rows for branch in branches if branch.parent < 0]
+
+
 def tails(mask: Voxels, branches: list[Branch]) -> list[np.ndarray]:
-    """For each free end, the rows of its last few millimetres, from the tip inward."""
-    lines = [branch.rows[::-1] for branch in branches] + [branch.rows for branch in branches if branch.parent < 0]
-    return [rows[np.linalg.norm(mask.points_ras[rows] - mask.points_ras[rows[0]], axis=1) < _END_MM] for rows in lines]
+    """The last few millimetres of each of those lines."""
+    points = mask.points_ras
+    return [rows[np.linalg.norm(points[rows] - points[rows[0]], axis=1) < END_MM] for rows in inward_lines(branches)]
 
 
 def heading(mask: Voxels, tail: np.ndarray) -> np.ndarray:
@@ -43,6 +48,6 @@ def widest_ends(mask: Voxels, pieces: np.ndarray) -> np.ndarray:
     traced, ends = np.concatenate([branch.rows for branch in branches]), tails(mask, branches)
     off_rim = np.array([rows[(depth_mm[rows] >= 0.6 * depth_mm[rows].max()).argmax()] for rows in ends])
     # The end itself tells a trunk from a twig beside it; its surroundings tell a trunk from a blunt distal tip.
-    near = KDTree(points[traced]).query_ball_point(points[off_rim], 3 * _END_MM)
+    near = KDTree(points[traced]).query_ball_point(points[off_rim], 3 * END_MM)
     width = np.add([depth_mm[rows].mean() for rows in ends], [depth_mm[traced[rows]].max() for rows in near])
     return off_rim[_best_of_each(mask.pieces[off_rim], np.log(width) + points[off_rim, 2] / _HEIGHT_MM)]

@@ -5,20 +5,21 @@ from functools import cached_property
 
 import numpy as np
 
-from corotree.transforms.centerline.ends import heading, rootless_branches, tails
+from corotree.transforms.centerline.ends import END_MM, heading, inward_lines, rootless_branches
 from corotree.transforms.centerline.polyline import unit
 from corotree.transforms.volume.voxels import Voxels
 
 WIDE_RADIUS_MM = 0.8  # a vessel that ends by itself has tapered below this
 _THIN_GAP_MM, _WIDE_GAP_MM = 14.0, 48.0  # the farthest that a vessel is sought beyond such an end
 _LEAST_VOXELS = 10  # about 3 mm of the thinnest vessel
-_CALIBRE_MM = 7.0  # a vessel narrows into an occlusion over less than this
-_AHEAD = 0.3  # the cosine of the sharpest turn that a vessel takes within a gap
+_LEAST_STUMP_MM = 4.0
+_CALIBRE_MM = 9.0  # a vessel narrows into an occlusion over less than this
+AHEAD = 0.3  # the cosine of the sharpest turn that a vessel takes within a gap
 _UPRIGHT = 0.94  # the cosine of a vessel's angle to the body's axis
 _STRAIGHT = 0.09  # its spread across its course, over that along it
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class End:
     """A free end of a vessel, at `row` of the mask."""
 
@@ -26,10 +27,11 @@ class End:
     piece: int
     heading: np.ndarray
     radius_mm: float
+    free: bool  # false for a mere bump on a vessel, whose radius is that vessel's
 
     @property
     def wide(self) -> bool:
-        return self.radius_mm > WIDE_RADIUS_MM
+        return self.free and self.radius_mm > WIDE_RADIUS_MM
 
     @property
     def reach_mm(self) -> float:
@@ -69,13 +71,22 @@ class Pieces:
         near = np.array(mask.search.query_ball_point(mask.points_ras[row], _CALIBRE_MM))
         return float(mask.depths_mm[near[mask.pieces[near] == mask.pieces[row]]].max())
 
+    def _end(self, line: np.ndarray) -> End:
+        """At the first row of a centerline."""
+        mask = self.mask
+        away_mm = np.linalg.norm(mask.points_ras[line] - mask.points_ras[line[0]], axis=1)
+        last_mm = mask.depths_mm[line[np.logical_and.accumulate(away_mm < _CALIBRE_MM)]]
+        return End(
+            row=int(line[0]),
+            piece=int(mask.pieces[line[0]]),
+            heading=heading(mask, line[away_mm < END_MM]),
+            radius_mm=float(np.quantile(last_mm, 0.7)),
+            free=bool(away_mm.max() > _LEAST_STUMP_MM + last_mm.max()),
+        )
+
     @cached_property
     def ends(self) -> list[End]:
-        mask = self.mask
-        return [
-            End(int(tail[0]), int(mask.pieces[tail[0]]), heading(mask, tail), self.radius_near(tail[0]))
-            for tail in tails(mask, rootless_branches(mask, np.flatnonzero(self.sizeable)))
-        ]
+        return [self._end(line) for line in inward_lines(rootless_branches(self.mask, np.flatnonzero(self.sizeable)))]
 
     def rows_near(self, end: End, reach_mm: float) -> np.ndarray:
         """The voxels of other sizeable pieces within `reach_mm` of an end."""
@@ -85,4 +96,4 @@ class Pieces:
     def rows_ahead(self, end: End) -> np.ndarray:
         """Those of them that the vessel could go on as."""
         rows = self.rows_near(end, end.reach_mm)
-        return rows[unit(self.mask.points_ras[rows] - self.mask.points_ras[end.row]) @ end.heading > _AHEAD]
+        return rows[unit(self.mask.points_ras[rows] - self.mask.points_ras[end.row]) @ end.heading > AHEAD]

@@ -53,7 +53,7 @@ def origin_at(scan: Volume, roots: list[AorticRoot], ostia_ras: np.ndarray, pred
     except InputError as error:
         raise InputError(f"{error}; {_RAS}") from None
     presegmentation = presegment(scan, root, predictor, seeds_ras=ostia_ras[~faces_root(scan, root, ostia_ras)])
-    return Origin(root, _snapped(presegmentation.mask, ostia_ras), presegmentation, find_steps(scan, root), given=True)
+    return Origin(root, _snapped(presegmentation.mask, ostia_ras), presegmentation, given=True)
 
 
 def _mouths(scan: Volume, root: AorticRoot, lumen: Voxels) -> np.ndarray:
@@ -88,5 +88,7 @@ def origin_of_mask(scan: Volume, roots: list[AorticRoot], mask: Volume, lumen: V
         root = root_beside(scan, ostia_ras)
     low = lumen.index.min(0)
     box = mask.crop(low, lumen.index.max(0) + 1)
-    presegmentation = Presegmentation(Volume(box.values * 255, box.affine), box, lumen.index - low)
-    return Origin(root, ostia_ras, presegmentation, find_steps(scan, root), given=True)
+    presegmentation = Presegmentation(
+        Volume(box.values * 255, box.affine), box, lumen.index - low, find_steps(scan, root)
+    )
+    return Origin(root, ostia_ras, presegmentation, given=True)

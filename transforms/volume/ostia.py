@@ -1,6 +1,6 @@
 """Find where coronaries open into the aorta, which is also the proof that a root is one."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -8,7 +8,6 @@ from scipy.spatial import KDTree
 from corotree.transforms.errors import InputError
 from corotree.transforms.volume.aorta import AorticRoot
 from corotree.transforms.volume.presegment import Predictor, Presegmentation, presegment
-from corotree.transforms.volume.steps import Steps, find_steps
 from corotree.transforms.volume.tissue import Tissue
 from corotree.transforms.volume.volume import Volume
 from corotree.transforms.volume.voxels import NEIGHBOURS, Voxels
@@ -28,7 +27,6 @@ class Origin:
     root: AorticRoot
     ostia_ras: np.ndarray
     presegmentation: Presegmentation
-    steps: Steps = field(default_factory=Steps)
     given: bool = False
 
 
@@ -112,7 +110,7 @@ def _long_vessels(origin: Origin) -> int:
 
 def _origin(scan: Volume, root: AorticRoot, predictor: Predictor, *, whole_heart: bool) -> Origin:
     presegmentation = presegment(scan, root, predictor, whole_heart=whole_heart)
-    return Origin(root, find_ostia(scan, root, presegmentation), presegmentation, find_steps(scan, root))
+    return Origin(root, find_ostia(scan, root, presegmentation), presegmentation)
 
 
 def confirm_root(scan: Volume, roots: list[AorticRoot], predictor: Predictor) -> Origin:

@@ -1,7 +1,7 @@
 """Run the 3D U-Net over the whole heart, and beyond it wherever vessels from the aortic root lead."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -12,8 +12,10 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 from torch import Tensor
 
+from corotree.transforms.centerline.hull import lies_on_the_heart
 from corotree.transforms.centerline.pieces import Pieces
 from corotree.transforms.volume.aorta import AorticRoot
+from corotree.transforms.volume.steps import Steps, find_steps
 from corotree.transforms.volume.tissue import WORKING_MM, Tissue, unet_channels
 from corotree.transforms.volume.volume import Volume
 from corotree.transforms.volume.voxels import Voxels
@@ -28,7 +30,9 @@ _REACH_MM = 175.0  # from the root: holds a dilated heart, whichever way the hea
 _ROOT_MARGIN_MM = 12.0
 _ONWARD_BLOCKS = 3  # how far to look on at once, where a vessel leaves what has been seen
 _EDGE_MM = 4.0  # a vessel this near to what is unseen may go on there
-_LONG_MM, _BESIDE_MM = 25.0, 20.0  # a piece so long, and so near a coronary, may have broken off it
+_AHEAD_MM = np.array([8.0, 16])
+_LONG_MM = 25.0
+_LEAST_TREE_VOXELS = 500  # fewer do not show where the heart is
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,7 @@ class Presegmentation:
     lumen: Volume  # probability, as uint8 from 0 to 255
     tissue: Volume  # `Tissue` classes
     voxels: np.ndarray  # (N, 3) indices of the lumen class
+    steps: Steps = field(default_factory=Steps)  # between the scan's slabs
 
     @cached_property
     def mask(self) -> Voxels:
@@ -87,7 +92,7 @@ class _Survey:
     """What the U-Net has seen of a scan so far."""
 
     def __init__(self, scan: Volume, root: AorticRoot, predictor: Predictor) -> None:
-        self.scan, self.root, self.predictor = scan, root, predictor
+        self.scan, self.root, self.predictor, self.steps = scan, root, predictor, find_steps(scan, root)
         affine, shape = _working_grid(scan, root)
         # numpy's zeros take no memory until they are written.
         self.lumen, self.tissue = (Volume(torch.from_numpy(np.zeros(shape, np.uint8)), affine) for _ in range(2))
@@ -115,7 +120,8 @@ class _Survey:
 
     def _classify(self, low: np.ndarray, high: np.ndarray) -> None:
         affine = self.lumen.affine @ from_matvec(np.eye(3), low - MARGIN)
-        channels = unet_channels(self.scan.resampled(affine, high - low + 2 * MARGIN).values, self.root.mean_hu)
+        tile = self.steps.levelled(self.scan.resampled(affine, high - low + 2 * MARGIN))
+        channels = unet_channels(tile.values, self.root.mean_hu)
         box = tuple(map(slice, low, high))
         self.lumen.values[box], self.tissue.values[box] = classify(channels, self.predictor, MARGIN)
         found = (self.tissue.values[box] == Tissue.LUMEN).nonzero().numpy() + low
@@ -125,14 +131,18 @@ class _Survey:
 
 
 def _leads(found: Presegmentation, root: AorticRoot, starts_ras: np.ndarray) -> np.ndarray:
-    """Points of the vessels that begin near `starts_ras`, and of the long pieces that may be parts of them."""
+    """Points of the vessels that begin near `starts_ras`, of long pieces on the heart, and ahead of their stumps."""
     mask, pieces = found.mask, found.pieces
     at_start = KDTree(starts_ras).query(mask.points_ras)[0] < root.radius_mm + _ROOT_MARGIN_MM
     followed = np.isin(mask.pieces, mask.pieces[at_start]) & pieces.sizeable[mask.pieces]
-    long = [piece for piece in np.flatnonzero(pieces.sizeable).tolist() if pieces.span_mm(piece) > _LONG_MM]
-    others = np.isin(mask.pieces, [piece for piece in long if not pieces.runs_down_the_chest_wall(piece)]) & ~followed
-    away_mm = KDTree(mask.points_ras[followed]).query(mask.points_ras[others], distance_upper_bound=_BESIDE_MM)[0]
-    return mask.points_ras[followed | np.isin(mask.pieces, mask.pieces[others][np.isfinite(away_mm)])]
+    if followed.sum() > _LEAST_TREE_VOXELS:
+        tree_ras = mask.points_ras[followed]
+        loose = np.setdiff1d(np.flatnonzero(pieces.sizeable), mask.pieces[followed]).tolist()
+        long = [piece for piece in loose if pieces.span_mm(piece) > _LONG_MM]
+        followed |= np.isin(mask.pieces, [piece for piece in long if lies_on_the_heart(pieces, piece, tree_ras)])
+    stumps = [end for end in pieces.ends if end.wide and followed[end.row] and not at_start[end.row]]
+    ahead = [mask.points_ras[end.row] + _AHEAD_MM[:, None] * end.heading for end in stumps]
+    return np.vstack([mask.points_ras[followed], *ahead])
 
 
 def presegment(
@@ -145,7 +155,7 @@ def presegment(
         survey.look(survey.blocks_between(root.heart_corners_ras))
     survey.look_round(survey.blocks_at(seeds))
     while True:
-        found = Presegmentation(survey.lumen, survey.tissue, survey.found)
+        found = Presegmentation(survey.lumen, survey.tissue, survey.found, survey.steps)
         leads = _leads(found, root, starts) if len(found.mask) else starts[:0]
         nudged = leads[:, None] + _EDGE_MM * np.vstack([np.eye(3), -np.eye(3)]) if len(leads) else starts
         if not (leaving := survey.blocks_at(nudged.reshape(-1, 3)) & ~survey.seen).any():

@@ -8,7 +8,7 @@ from torch import Tensor
 from corotree.transforms.errors import InputError
 
 WORKING_MM = 0.5  # the U-Net's voxel size
-_PLAIN_BLOOD_HU, _ENOUGH_HU = 50.0, 280.0
+PLAIN_BLOOD_HU, _ENOUGH_HU = 50.0, 280.0
 _SMALLEST_PATCH = 48  # at 32 the U-Net's deepest maps are 2³, where torch's bfloat16 gradients on a CPU are garbage
 
 
@@ -31,8 +31,8 @@ def unet_channels(hu: Tensor, aorta_hu: float | Tensor) -> Tensor:
 
     A faint scan's enhancement is first raised to that of an ordinary one, in which arteries and veins differ more.
     """
-    gain = ((_ENOUGH_HU - _PLAIN_BLOOD_HU) / (torch.as_tensor(aorta_hu) - _PLAIN_BLOOD_HU).clamp_min(50)).clamp_min(1)
+    gain = ((_ENOUGH_HU - PLAIN_BLOOD_HU) / (torch.as_tensor(aorta_hu) - PLAIN_BLOOD_HU).clamp_min(50)).clamp_min(1)
     hu, aorta_hu = (
-        value + (gain - 1) * (value - _PLAIN_BLOOD_HU).clamp_min(0) for value in (hu, torch.as_tensor(aorta_hu))
+        value + (gain - 1) * (value - PLAIN_BLOOD_HU).clamp_min(0) for value in (hu, torch.as_tensor(aorta_hu))
     )
     return torch.stack([hu.clamp(-1000, 1500) / 500, (hu / aorta_hu).clamp(-0.4, 2)])
