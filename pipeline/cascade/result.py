@@ -54,7 +54,7 @@ class Segmentation:
     def anatomy(self) -> Anatomy:
         """The vessels' names and parts, and the dominance."""
         usual = replace(self.tree, points_ras=self.tree.points_ras * self.mirror)
-        return replace(name_vessels(usual, from_aorta=True), tree=self.tree)
+        return replace(name_vessels(usual, from_aorta=True, ostia=self.tree.roots[self._attached]), tree=self.tree)
 
     @cached_property
     def profile(self) -> Profile:

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from corotree.transforms.anatomy.doubts import END
 from corotree.transforms.anatomy.orientation import swapped_sides
 from corotree.transforms.lesions import MAIN_VESSELS
@@ -11,21 +13,23 @@ if TYPE_CHECKING:
 
 _FAINT_HU = 250.0  # below this, small arteries fade into muscle
 _SHORT_MM = 200.0  # the three main vessels alone are longer
-_TRUNK_MM = 2.8  # a branch this wide may be the main artery itself
 _NOTABLE_MM = 10.0  # most scans have a shorter stretch that cannot be judged, and `not_judged` lists it
 _OBSTRUCTIVE_PERCENT = 50
 
 
 def _listed(names: list[str]) -> str:
-    return ", ".join(dict.fromkeys(name or "an unnamed branch" for name in names))
+    return ", ".join(dict.fromkeys(names))
 
 
 def _wide_ends(found: "Segmentation") -> list[str]:
-    """The vessels that stop, or go on only as twigs, while they are as wide as a main artery."""
+    """The main arteries that stop, or go on only as twigs, while wide. One that has given off the PDA may."""
+    named, tree = found.anatomy.named, found.tree
+    to_pda = tree.path_to(named["PDA"][0]) if "PDA" in named else np.empty(0, int)
     return [
         each.vessel
         for each in found.unjudged
-        if each.reason == END and (each.vessel in MAIN_VESSELS or found.profile.reference_mm[each.nodes[0]] > _TRUNK_MM)
+        if each.reason == END and each.vessel in MAIN_VESSELS
+        if each.vessel not in ("RCA", "LCX") or named[each.vessel][0] not in to_pda
     ]
 
 

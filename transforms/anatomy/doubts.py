@@ -105,6 +105,7 @@ def find_doubts(
     tree, named = profile.anatomy.tree, profile.anatomy.named
     calcium, end = _heavy_calcium(profile, frames_hu, calcium_hu), _collapses(profile)
     smeared = _smeared(profile, frames_hu) & ~profile.shared & (profile.loss_percent > LEAST_PERCENT)
+    smeared &= profile.reference_mm > _ABRUPT_MM  # a thinner vessel beside another looks the same
     for nodes in profile.trunks:
         calcium[nodes] |= binary_closing(calcium[nodes], np.ones(5))
         smeared[nodes] = median_filter(smeared[nodes], _SMEAR_NODES)

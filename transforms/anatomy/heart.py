@@ -116,11 +116,11 @@ class Grooves:
         return float(np.quantile(np.linalg.norm(self.heart.points[ring, :2], axis=1), 0.7)) if len(ring) else _RING_MM
 
 
-def _ostia(heart: Heart, root_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _ostia(heart: Heart, root_of: np.ndarray, roots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The roots of the trees that head left, longest first, and that of the longest tree that heads right."""
     tree, (left_mm, up_mm, _) = heart.tree, heart.points.T
     below_mm = tree.sum_below(tree.edge_mm)
-    roots = tree.roots[np.argsort(-below_mm[tree.roots], kind="stable")]
+    roots = roots[np.argsort(-below_mm[roots], kind="stable")]
 
     def within(reach_mm: float, of: np.ndarray) -> np.ndarray:
         return (np.linalg.norm(tree.points_ras[roots, None] - tree.points_ras[of], axis=2) < reach_mm).any(1)
@@ -138,11 +138,11 @@ def _ostia(heart: Heart, root_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return roots[on_left & within(_OWN_OSTIUM_MM, np.append(roots[on_left][:1], right))], right
 
 
-def find_grooves(tree: CenterlineTree) -> Grooves:
-    """Begin with a usual heart at the ostia, and in turn follow its ring's arteries and fit the ring to them."""
+def find_grooves(tree: CenterlineTree, roots: np.ndarray) -> Grooves:
+    """Begin with a usual heart at the `roots`, and in turn follow its ring's arteries and fit the ring to them."""
     heart = Heart(tree, _USUAL_AXIS, np.zeros(3))
     root_of = tree.sum_above(np.where(tree.parent < 0, np.arange(len(tree)), 0))
-    left, right = _ostia(heart, root_of)
+    left, right = _ostia(heart, root_of, roots)
     centres = [tree.points_ras[root] + _LEFT_TO_CENTRE_MM @ heart.axes for root in left[:1]]
     centres += [tree.points_ras[root] + _RIGHT_TO_CENTRE_MM @ heart.axes for root in right]
     heart = replace(heart, centre_ras=np.mean(centres, 0))

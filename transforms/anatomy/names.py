@@ -206,9 +206,12 @@ def _looks_coronary(grooves: Grooves) -> bool:
     return bool(np.minimum([descends, *circles], [1, 0.6, 1.5]).sum() >= 1.4)
 
 
-def name_vessels(tree: CenterlineTree, *, from_aorta: bool = False) -> Anatomy:
-    """Name what can be named. Unless the trees are known to come `from_aorta`, they must first look like coronaries."""
-    grooves = find_grooves(tree)
+def name_vessels(tree: CenterlineTree, *, from_aorta: bool = False, ostia: np.ndarray | None = None) -> Anatomy:
+    """Name what can be named. Unless the trees are known to come `from_aorta`, they must first look like coronaries.
+
+    If the roots that are `ostia` are known, the other trees get no names.
+    """
+    grooves = find_grooves(tree, tree.roots if ostia is None or not len(ostia) else ostia)
     namer = _Namer(grooves)
     if from_aorta or _looks_coronary(grooves):
         pda = namer.posterior_descending(grooves.lcx, grooves.rca)

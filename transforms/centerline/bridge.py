@@ -41,6 +41,7 @@ _AT_START_MM = 6.0
 _FACING_MM, _END_TO_END_MM = 5.0, 12.0
 _LONG_MM, _BURIED_MM = 20.0, 5.0
 _NARROWING, _WIDENING = 0.4, 1.6  # the most by which a vessel's radius changes across a gap
+_WIDEST_BRANCH = 1.2  # of the radius of a vessel whose side it leaves
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +64,9 @@ class _Gap:
         fed_mm, feeding_mm = self.target_radius_mm, self.end.radius_mm
         if piece == self.end.piece:
             fed_mm, feeding_mm = feeding_mm, fed_mm
+        most = _WIDENING if self.faced or piece != self.end.piece else _WIDEST_BRANCH
         least = _NARROWING if self.faced or piece == self.end.piece else 1 / _WIDENING
-        if not (self.end.wide and least * feeding_mm <= fed_mm <= _WIDENING * feeding_mm):
+        if not (self.end.wide and least * feeding_mm <= fed_mm <= most * feeding_mm):
             return 0.0
         wide = np.interp(feeding_mm, (WIDE_RADIUS_MM, PRICES.surely_wide_mm), (0, 1))
         return float(wide * (1 if self.faced else PRICES.into_a_side))

@@ -16,7 +16,8 @@ _RIDGE_CONTRAST = 0.12  # of the aorta's HU: what a thin artery stands above mus
 _FAT_HU, _MUSCLE_HU = -90.0, 40.0
 _CALCIUM = 1.6  # of the aorta's HU
 _CORD_EVIDENCE, _STEP_EVIDENCE = 0.6, 0.7
-_ON_STEP_MM = 0.8
+_ON_STEP_MM, _AT_STEP_MM = 0.8, 4.0
+_LONGEST_JUMP_MM = 20.0  # a step, and the dim stretch beyond it
 _ASTRAY_MM = 4.0  # this far from a wide vessel's smooth course, each step costs double
 # In voxels. A cube this wide fits into no artery, or into none that is thin.
 _WIDE_CUBE, _THIN_CUBE = 13, 7
@@ -60,7 +61,7 @@ class Terrain:
     aorta_hu: float
     presegmentation: Presegmentation
 
-    def _seen(self, box: Volume, wide: bool) -> np.ndarray:
+    def _seen(self, box: Volume, *, wide: bool, jumps: bool) -> np.ndarray:
         """From the scan alone: how much each voxel looks like the middle of an artery."""
         steps = self.presegmentation.steps
         hu = steps.levelled(self.scan.resampled(box.affine, box.shape)).values.numpy()
@@ -70,7 +71,7 @@ class Terrain:
         if wide:  # occluded or smeared, a wide artery is still a cord of soft tissue in the fat
             tissue_share = ((gaussian_filter(hu, 1) - _FAT_HU) / (_MUSCLE_HU - _FAT_HU)).clip(0, 1)
             seen = np.maximum(seen, _CORD_EVIDENCE * gaussian_filter(white_tophat(tissue_share, _WIDE_CUBE), 1.5))
-        if len(steps.levels_mm):  # on a step, the artery jumps sideways through whatever lies there
+        if jumps:  # on a step, the artery jumps sideways through whatever lies there
             points = box.to_ras(np.moveaxis(np.indices(box.shape), 0, -1))
             seen = np.maximum(seen, _STEP_EVIDENCE * (steps.distance_mm(points) < _ON_STEP_MM))
         return np.where(hu > _CALCIUM * self.aorta_hu, 0.4 * seen, seen)
@@ -81,7 +82,11 @@ class Terrain:
         room = _ROOM_VOXELS + wide * (4 + int(np.linalg.norm(ends[1] - ends[0]) / 10))  # a long gap can curve far
         low, high = np.maximum(ends.min(0) - room, 0), ends.max(0) + room + 1
         lumen = self.presegmentation.lumen.crop(low, high)
-        tissue, seen = self.presegmentation.tissue.crop(low, high).values.numpy(), self._seen(lumen, wide)
+        ends_ras, steps = self.presegmentation.lumen.to_ras(ends), self.presegmentation.steps
+        length_mm = np.linalg.norm(ends_ras[1] - ends_ras[0])
+        jumps = bool(length_mm < _LONGEST_JUMP_MM and steps.distance_mm(ends_ras).min() < _AT_STEP_MM)
+        tissue = self.presegmentation.tissue.crop(low, high).values.numpy()
+        seen = self._seen(lumen, wide=wide, jumps=jumps)
         pool, cube = tissue == Tissue.POOL, _WIDE_CUBE if wide else _THIN_CUBE
         chamber = pool & maximum_filter(minimum_filter(pool, cube), cube + 6)
         seen[chamber] = 0
@@ -89,8 +94,7 @@ class Terrain:
         seen[tissue == Tissue.VEIN] *= _CORD_EVIDENCE if wide else 0.4
         evidence = np.maximum(np.sqrt(lumen.values.numpy() / 128), seen).clip(0, 1)
         cost = 1 / (evidence + 0.1)
-        slabs = self.presegmentation.steps.slab_of(self.presegmentation.lumen.to_ras(ends))
-        if directions_ras is not None and slabs[0] == slabs[1]:  # no course is smooth across a step
+        if directions_ras is not None and not jumps:  # no course is smooth across a step
             course = _smooth_course(ends - low, directions_ras @ lumen.affine[:3, :3] / WORKING_MM)
             cost *= 1 + (_distance_mm(course, cost.shape) / _ASTRAY_MM) ** 2
         path = np.array(route_through_array(cost, *(ends - low))[0])
