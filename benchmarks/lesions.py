@@ -23,7 +23,7 @@ from scipy.spatial.distance import cdist
 from corotree.pipeline.api import SHIPPED_BUNDLE, InputError, Segmentation, Segmenter, usable_device
 from corotree.pipeline.simulation.cases import SimulatedCase, simulate_case
 from corotree.pipeline.simulation.chest import Chest
-from corotree.pipeline.simulation.sites import SITES
+from corotree.pipeline.simulation.sites import ORDINARY_SITES
 from corotree.transforms.volume.volume import Volume
 
 SAME_LESION_MM = 6.0  # a long lesion's floor is flat for about this far from its middle
@@ -31,7 +31,7 @@ ON_TREE_MM, CLEAR_MM = 2.5, 4.0
 
 
 def simulate(seed: int, device: str | None) -> SimulatedCase:
-    site = replace(list(SITES.values())[seed % len(SITES)], burden=(0.8, 1) if seed % 5 else (0, 0))
+    site = replace(list(ORDINARY_SITES.values())[seed % len(ORDINARY_SITES)], burden=(0.8, 1) if seed % 5 else (0, 0))
     return simulate_case(site, seed, device=usable_device(device))
 
 
@@ -110,7 +110,9 @@ def figures(rows: pd.DataFrame) -> dict[str, float]:
 def summarise(scans: list[dict[str, Any]]) -> None:
     rows = pd.DataFrame([row | {"seed": scan["seed"]} for scan in scans for row in scan["lesions"]])
     groups = {"all": rows, "judged": rows[rows["judged"]], "plain": rows[rows["plain"]]}
-    groups |= {f"site {name}": rows[rows["seed"] % len(SITES) == number] for number, name in enumerate(SITES)}
+    groups |= {
+        f"site {name}": rows[rows["seed"] % len(ORDINARY_SITES) == number] for number, name in enumerate(ORDINARY_SITES)
+    }
     print(pd.DataFrame({name: figures(group) for name, group in groups.items()}).T.round(3).to_string())
     healthy = [[row["read"] for row in scan["lesions"]] for scan in scans if scan["healthy"]]
     tight = sum(max(readings, default=0) >= 50 for readings in healthy)

@@ -1,3 +1,4 @@
+from copy import deepcopy
 from itertools import islice
 
 import numpy as np
@@ -11,6 +12,7 @@ from corotree.pipeline.experiments.common import CONFIGS, pretraining_configs
 from corotree.pipeline.pretraining.optimizer import Muon, _orthogonalised
 from corotree.pipeline.pretraining.patches import SimulatedPatches, _filtered, _response
 from corotree.pipeline.pretraining.stream import SimulatedBatches, any_scanner
+from corotree.pipeline.pretraining.weights import blend_unet
 from corotree.pipeline.simulation.scanner import Scanner
 from corotree.transforms.volume.tissue import unet_channels
 
@@ -98,3 +100,12 @@ def test_the_unet_sees_a_faint_scan_as_an_ordinary_one():
     tissue, enhancement = torch.tensor([-100.0, 50, 50, 50]), torch.tensor([0.0, 0, 115, 230])
     assert torch.allclose(unet_channels(tissue + 0.6 * enhancement, 188), unet_channels(tissue + enhancement, 280))
     assert unet_channels(tissue + 2 * enhancement, 510)[0, 3] == 510 / 500
+
+
+def test_a_blend_lies_between_two_unets_and_lowers_only_the_vein_class(segmenter):
+    earlier, unet = segmenter.network.state_dict(), segmenter.network.unet
+    further = {name: tensor + 1 for name, tensor in unet.state_dict().items()}
+    assert torch.allclose(blend_unet(earlier, further, 0.25, 0)["unet.head.weight"], unet.head.weight + 0.25)
+    network, image = deepcopy(segmenter.network), torch.rand(1, 2, 16, 16, 16)
+    network.load_state_dict(blend_unet(earlier, further, 0, -2))
+    assert torch.allclose((network(image) - unet(image)).mean((0, 2, 3, 4)), torch.tensor([0.0, 0, 0, -2]), atol=1e-3)

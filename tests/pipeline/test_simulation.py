@@ -5,11 +5,14 @@ import pytest
 import torch
 from scipy.spatial import KDTree
 
+from corotree.pipeline.simulation.artefacts import Smear
 from corotree.pipeline.simulation.chest import draw_chest
 from corotree.pipeline.simulation.examination import Examination
 from corotree.pipeline.simulation.fields import Grid, spheres, texture
+from corotree.pipeline.simulation.lesions import MAKES
 from corotree.pipeline.simulation.scanner import Scanner
 from corotree.pipeline.simulation.sites import SITES
+from corotree.pipeline.simulation.traits import Traits
 from corotree.transforms.volume.labels import labelled_voxels
 from corotree.transforms.volume.tissue import Tissue
 
@@ -100,3 +103,58 @@ def test_a_high_ostium_lies_above_the_sinuses():
     chest = next(chests_with(lambda chest: chest.ostia == "high"))
     starts = np.array([artery.balls[0, :3] for artery in chest.arteries if artery.name in ("LM", "RCA")])
     assert (starts @ chest.heart.root_axis).max() > 9
+
+
+def unusual(seed=0, burden=0.0, **traits):
+    return draw_chest(np.random.default_rng(seed), burden, Traits(**traits))
+
+
+def test_the_ordinary_sites_draw_the_cases_that_they_always_drew(case):
+    assert case.image.shape == (415, 415, 359) and case.examination.aorta_hu == pytest.approx(430.93, abs=0.01)
+    assert case.label.sum() == pytest.approx(36222, rel=0.002)
+
+
+def test_any_artery_is_lumen_in_training_but_only_coronaries_are_in_a_label():
+    chest = unusual(stray_arteries=10)
+    examination = Examination.draw(np.random.default_rng(0), chest, SITES["A"])
+    balls = chest.thorax.systemic_arteries
+    clear = np.min([field.at(balls[:, :3]) for field in (chest.thorax.lung, chest.thorax.bone, chest.heart.hull)], 0)
+    grid = Grid.around(balls[(clear * (balls[:, 3] > 1)).argmax(), :3], 1.5, 0.5)
+    assert (examination.paint(grid)[1] == Tissue.LUMEN).any() and examination.lumen_distance(grid).min() > 0
+
+
+def test_traits_show_in_the_chest():
+    def rca(chest):
+        return next(artery.balls for artery in chest.arteries if artery.name == "RCA")
+
+    plain, fat, ectatic = unusual(), unusual(fat_mm=15), unusual(ectatic=True)
+    heights_mm = [np.median(chest.heart.ventricles.at(rca(chest)[:, :3])) for chest in (plain, fat)]
+    assert heights_mm[1] > heights_mm[0] + 3
+    assert plain.disease.lumen[:, 3].max() < ectatic.disease.lumen[:, 3].max() < 5
+    small, large = (np.ptp(unusual(heart_scale=scale).disease.lumen[:, :3], axis=0).mean() for scale in (0.7, 1.4))
+    assert large > 1.6 * small
+
+
+def test_varied_plaque_has_every_make_and_a_long_occlusion_closes_a_main_artery():
+    diseases = [unusual(seed, 1.2, varied_plaque=True, long_occlusion=True).disease for seed in range(3)]
+    plaques = [plaque for disease in diseases for plaque in disease.plaques]
+    assert {plaque.make for plaque in plaques} == set(MAKES) and len({plaque.shape for plaque in plaques}) > 5
+    assert all(7 < 0.3 * (disease.lumen[:, 3] == 0).sum() < 42 for disease in diseases)
+
+
+def test_a_smear_spreads_contrast_and_loses_none():
+    grid = Grid.around((0, 0, 0), 30, 0.5)
+    hu = (spheres(grid, np.array([[0, 0, 0, 1.5]])) < 0) * 400.0
+    total = hu.sum()
+    Smear(np.zeros(3), 40, np.linspace(-3, 3, 13)[:, None] * [1, 0, 0]).add_to(hu, grid)
+    assert hu.sum() == pytest.approx(total, rel=0.01) and hu.max() < 220
+
+
+def test_points_of_the_chest_are_placed_where_a_stepped_scan_shows_them():
+    shifts = np.zeros((16, 3))
+    shifts[::2] = (4, -3, 1)
+    examination = replace(examine(2), beat_shifts_mm=shifts)
+    balls = examination.chest.disease.lumen
+    points = examination.in_scan(balls[(balls[:, 3] > 1.2) & (examination.chest.heart.aorta.at(balls[:, :3]) > 2), :3])
+    points = points[np.isfinite(points[:, 0])][::60]
+    assert np.mean([examination.lumen_distance(Grid.around(point, 0.3, 0.3)).item() < 0 for point in points]) > 0.9

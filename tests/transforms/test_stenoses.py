@@ -3,16 +3,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, uniform_filter1d
 
-from corotree.transforms.anatomy.doubts import CALCIUM, COARSE, END, GAP, MOTION, find_doubts, unjudged_stretches
+from corotree.transforms.anatomy.doubts import CALCIUM, COARSE, END, GAP, find_doubts, unjudged_stretches
 from corotree.transforms.anatomy.names import name_vessels
 from corotree.transforms.anatomy.profile import measure_profile
 from corotree.transforms.anatomy.reference import healthy_diameter
+from corotree.transforms.anatomy.runs import collapses
 from corotree.transforms.anatomy.sections import measure_sections
-from corotree.transforms.anatomy.stenoses import find_stenoses
+from corotree.transforms.anatomy.stenoses import SMEAR, STEP, find_stenoses
 from corotree.transforms.centerline.tree import CenterlineTree
 from corotree.transforms.frames.cut import OFFSETS_MM, PIXEL_MM
+from corotree.transforms.volume.steps import Steps
 
 ALONG_MM = np.arange(0, 100, 0.5)
 TAPER_MM = np.interp(ALONG_MM, [0, 60, 100], [3.6, 2.6, 1.1])
@@ -37,16 +39,27 @@ def straight(diameter_mm):
 
 
 def read(
-    diameter_mm, *, healthy_mm=TAPER_MM, drawn_mm=None, rows_mm=0.0, calcium=0.0, shade=1.0, bridged=None, coarse=False
+    diameter_mm,
+    *,
+    healthy_mm=TAPER_MM,
+    drawn_mm=None,
+    rows_mm=0.0,
+    calcium=0.0,
+    shade=1.0,
+    bridged=None,
+    moved=None,
+    **scan,
 ):
     """The stenoses and unjudged stretches of a straight vessel in fat, with soft plaque wherever it is narrowed."""
     tree, lumen = straight(diameter_mm), discs(diameter_mm, rows_mm)
     tree = tree if bridged is None else replace(tree, bridged=bridged)
     hu = -90 + 140 * discs(healthy_mm + 0.5) + (BLOOD_HU * np.reshape(shade, (-1, 1, 1)) - 50) * lumen + 1000 * calcium
+    if moved is not None:
+        hu[moved] = uniform_filter1d(hu[moved], 23, axis=1)
     hu = torch.from_numpy(gaussian_filter(hu, (0, 2, 2))).float()[:, None]
     drawn = lumen if drawn_mm is None else discs(drawn_mm, rows_mm)
     profile = measure_profile(name_vessels(tree), torch.from_numpy(drawn).float()[:, None], hu)
-    doubts = find_doubts(profile, hu, calcium_hu=CALCIUM_HU, coarse=coarse)
+    doubts = find_doubts(profile, hu, calcium_hu=CALCIUM_HU, **scan)
     return find_stenoses(profile, doubts), unjudged_stretches(profile.anatomy, doubts)
 
 
@@ -124,9 +137,20 @@ def test_a_ring_of_calcium_is_not_judged_but_a_speck_is():
     assert reasons(unjudged, 35) == {CALCIUM} and not reasons(unjudged, 15)
 
 
-def test_a_motion_step_is_not_judged():
-    _, unjudged = read(TAPER_MM, rows_mm=np.where(ALONG_MM < 35, -0.7, 0.7))
-    assert reasons(unjudged, 35) == {MOTION} and len(unjudged) == 1
+def test_a_narrowing_on_a_step_is_not_judged_and_is_no_stenosis():
+    stenoses, unjudged = read(TAPER_MM * narrowing(70, 35, 1.5), steps=Steps(levels_mm=np.array([-35.0])))
+    assert not stenoses and reasons(unjudged, 35) == {STEP} and not reasons(unjudged, 20)
+
+
+def test_a_smear_is_not_judged_and_is_no_stenosis():
+    moved = np.abs(ALONG_MM - 35) < 6
+    stenoses, unjudged = read(TAPER_MM, drawn_mm=np.where(moved, 0.5, 1) * TAPER_MM, moved=moved)
+    assert not stenoses and reasons(unjudged, 35) == {SMEAR} and not reasons(unjudged, 15)
+
+
+def test_a_long_ectasia_makes_no_stenosis_of_the_vessel_before_it():
+    diameter_mm = TAPER_MM * narrowing(-130, 42, 22)
+    assert not read(diameter_mm, healthy_mm=diameter_mm)[0]
 
 
 @pytest.mark.parametrize("percent", [0, 95])
@@ -135,9 +159,10 @@ def test_an_abrupt_end_is_not_judged_and_gets_no_percent(percent):
     assert not stenoses and END in reasons(unjudged, 39)
 
 
-def test_a_wide_vessel_that_goes_on_as_a_twig_is_not_judged():
-    diameter_mm = np.where(ALONG_MM < 20, 3.6, 1.2)
-    assert END in reasons(read(diameter_mm, healthy_mm=diameter_mm)[1], 23)
+@pytest.mark.parametrize(("beyond_mm", "lost"), [(1.2, True), (2.1, True), (2.7, False)])
+def test_a_wide_vessel_that_goes_on_as_a_twig_has_collapsed(beyond_mm, lost):
+    diameter_mm = np.where(ALONG_MM < 20, 3.6, beyond_mm)
+    assert collapses(straight(diameter_mm), [np.arange(len(ALONG_MM))], diameter_mm)[44] == lost
 
 
 def test_nothing_in_a_coarse_scan_is_called_normal():

@@ -10,9 +10,11 @@ from torch import Tensor
 
 from corotree.transforms.anatomy.names import Anatomy
 from corotree.transforms.anatomy.profile import Profile
+from corotree.transforms.anatomy.runs import collapses
 from corotree.transforms.anatomy.sections import sample_rays
 from corotree.transforms.anatomy.stenoses import LEAST_PERCENT, SMEAR, STEP, find_stenoses
 from corotree.transforms.centerline.tree import NODE_MM
+from corotree.transforms.lesions import MAIN_VESSELS
 from corotree.transforms.volume.steps import Steps
 
 GAP, CALCIUM, COARSE, UNCLEAR = "bridged gap", "heavy calcium or stent", "coarse scan", "ill-defined narrowing"
@@ -29,7 +31,6 @@ _SMEAR_NODES = 7
 _MOVED_MM = 6.0
 _CLOT_HU = 90.0  # an occlusion is dimmer than this, and smeared contrast is not
 _ABRUPT_MM = 2.0  # a vessel fades from a scan when it is well under this wide
-_WIDE_MM, _COLLAPSE_NODES = 2.5, 25
 _FADING_PERCENT = 30.0
 _END_MM = 3.0
 
@@ -78,17 +79,6 @@ def _abrupt_end(profile: Profile, nodes: np.ndarray) -> np.ndarray:
     return fading * stands_clear * (profile.reference_mm[nodes[fading.argmax()]] > _ABRUPT_MM)
 
 
-def _collapses(profile: Profile) -> np.ndarray:
-    """Where a wide vessel goes on only as twigs, as it does when it is occluded just past a small branch."""
-    tree, clear_mm = profile.anatomy.tree, profile.diameter_mm * (profile.own & ~profile.shared)
-    widest_mm, before_mm = [*clear_mm.tolist(), 0.0], np.zeros(len(tree))
-    for node, parent in reversed(list(enumerate(tree.parent.tolist()))):
-        widest_mm[parent] = max(widest_mm[parent], widest_mm[node])
-    for nodes in profile.trunks:
-        before_mm[nodes] = median_filter(clear_mm[nodes], _COLLAPSE_NODES, mode="constant", origin=_COLLAPSE_NODES // 2)
-    return (before_mm > _WIDE_MM) & (np.array(widest_mm[:-1]) < before_mm / 2)
-
-
 def find_doubts(
     profile: Profile,
     frames_hu: Tensor,
@@ -103,7 +93,9 @@ def find_doubts(
     The vessels named in `short` stop before their territory does.
     """
     tree, named = profile.anatomy.tree, profile.anatomy.named
-    calcium, end = _heavy_calcium(profile, frames_hu, calcium_hu), _collapses(profile)
+    calcium = _heavy_calcium(profile, frames_hu, calcium_hu)
+    end = collapses(tree, profile.trunks, profile.diameter_mm * (profile.own & ~profile.shared))
+    end &= np.isin(profile.anatomy.vessel, MAIN_VESSELS)  # a branch is thinner than its trunk by nature
     smeared = _smeared(profile, frames_hu) & ~profile.shared & (profile.loss_percent > LEAST_PERCENT)
     smeared &= profile.reference_mm > _ABRUPT_MM  # a thinner vessel beside another looks the same
     for nodes in profile.trunks:

@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 
 from corotree.transforms.anatomy.heart import NO_PATH, Grooves, find_grooves
 from corotree.transforms.anatomy.parts import label_parts
-from corotree.transforms.anatomy.runs import runs, to_tip
+from corotree.transforms.anatomy.runs import collapses, runs, to_tip
 from corotree.transforms.centerline.polyline import unit
 from corotree.transforms.centerline.tree import CenterlineTree
 from corotree.transforms.lesions import VESSELS
@@ -21,7 +21,9 @@ _NEAR_CRUX_DEGREES, _INFERIOR_DEGREES = 155.0, 125.0
 _OFF_RING_MM, _ATRIAL_MM = 18.0, 15.0  # from the ring's plane, towards the apex and away from it
 _LEFT_PDA_ODDS = 0.6  # between two like branches, the right artery's is far more often the one
 _SEPTUM_MM = 14.0  # how far to the side of the ring's centre the inferior groove may run
-_FREE_WALL = 0.48  # radii of the ring, to the left of the heart's axis; the anterior groove ends within 0.36
+# In radii of the ring, to the left of the heart's axis: where the anterior groove seldom ends, and where it never does.
+_OFF_GROOVE, _FREE_WALL = 0.25, 0.48
+_FORK_NODES = 4  # a collapse shows this far beyond its fork
 _WIDEST_MM = 3.5  # radius, over a main artery's whole course
 _FARTHEST_MM, _NEAREST_MM = 125.0, 18.0  # from the middle of the ventricles to their walls
 
@@ -115,10 +117,14 @@ class _Namer:
 
     def in_anterior_groove(self, lad: np.ndarray) -> np.ndarray:
         """`lad`, or if that runs out over the free wall as a diagonal does, the part before it turns away."""
-        left_mm, _, apical_mm = self.heart.points[lad].T
-        if not len(lad) or left_mm[apical_mm.argmax()] < _FREE_WALL * self.ring_mm:
+        if not len(lad):
             return lad
-        return lad[: left_mm[: apical_mm.argmax() + 1].argmin() + 1]
+        left_mm, _, apical_mm = self.heart.points[lad].T
+        astray = left_mm[apical_mm.argmax()] / self.ring_mm
+        collapsed = collapses(self.tree, [lad], 2 * self.tree.radius_mm)[lad]
+        if collapsed.any() and astray > _OFF_GROOVE:
+            return lad[: max(collapsed.argmax() - _FORK_NODES, 1)]
+        return lad if astray < _FREE_WALL else lad[: left_mm[: apical_mm.argmax() + 1].argmin() + 1]
 
     def left_arteries(self, lad: np.ndarray, lcx: np.ndarray, pda: np.ndarray) -> None:
         tree, lad = self.tree, to_tip(self.tree, lad)

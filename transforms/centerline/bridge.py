@@ -39,6 +39,7 @@ PRICES = Prices()
 _LONGEST_STEP_MM, _AT_STEP_MM = 9.0, 2.5
 _AT_START_MM = 6.0
 _FACING_MM, _END_TO_END_MM = 5.0, 12.0
+_SAME_WIDTH = 0.7
 _LONG_MM, _BURIED_MM = 20.0, 5.0
 _NARROWING, _WIDENING = 0.4, 1.6  # the most by which a vessel's radius changes across a gap
 _WIDEST_BRANCH = 1.2  # of the radius of a vessel whose side it leaves
@@ -58,6 +59,12 @@ class _Gap:
     @property
     def faced(self) -> bool:
         return self.facing is not None
+
+    @property
+    def match(self) -> float:
+        """The smaller of the radii on its two sides, over the larger."""
+        radii_mm = self.end.radius_mm, self.target_radius_mm
+        return min(radii_mm) / max(radii_mm)
 
     def sequel(self, piece: int) -> float:
         """From 0 to 1: how surely `piece`, which is one of its sides, carries on a wide vessel from the other."""
@@ -147,10 +154,26 @@ class _Growth:
         rows = [gap.end.row, gap.target]
         arrival = -gap.facing.heading if gap.facing else unit(np.diff(self.lumen.points_ras[rows], axis=0)[0])
         route = self.terrain.route(self.lumen.index[rows], np.array([gap.end.heading, arrival]) if sequel else None)
-        if crack or route.unseen_mm <= left_mm:
+        if crack or (route.shows_something and route.unseen_mm <= left_mm):
             self.routes.append(route)
             crossed = self.lumen.rows(route.index)
             self.reached.update(self.lumen.pieces[crossed[crossed >= 0]].tolist())
+
+    def cross_one_of(self, gaps: list[_Gap]) -> list[_Gap]:
+        """Cross the best gap that is worth it. Returns those still to be tried, or none if none could be crossed."""
+        ready = [(gap, piece) for gap in gaps if (piece := self.beyond(gap)) is not None]
+        # Sequels go first, or a trunk would be fed backwards through a twig that happens to lie near another.
+        ready.sort(key=lambda pair: pair[0].detour_mm / (pair[0].sequel(pair[1]) * pair[0].match + 0.05) ** 2)
+        left = dict.fromkeys(gaps)
+        for gap, piece in ready:
+            del left[gap]
+            self.cross(gap, piece)
+            if piece in self.reached:
+                # A stump that goes on as a long vessel of its own width is a stump no more.
+                whole = gap.faced and gap.match > _SAME_WIDTH and self.pieces.span_mm(piece) > _LONG_MM
+                used = {gap.end, gap.facing} if whole else set()
+                return [each for each in left if each.detour_mm < _END_TO_END_MM or not used & {each.end, each.facing}]
+        return []
 
 
 def grow_from(terrain: Terrain, starts_ras: np.ndarray) -> tuple[Voxels, np.ndarray]:
@@ -171,21 +194,8 @@ def grow_from(terrain: Terrain, starts_ras: np.ndarray) -> tuple[Voxels, np.ndar
         if not opens_into_the_aorta(end)
         for gap in _gaps_from(pieces, end, terrain.presegmentation.steps)
     ]
-    while ready := [(gap, piece) for gap in gaps if (piece := growth.beyond(gap)) is not None]:
-        # Sequels go first, or a trunk would be fed backwards through a twig that happens to lie near another.
-        ready.sort(key=lambda pair: pair[0].detour_mm / (pair[0].sequel(pair[1]) + 0.05) ** 2)
-        for gap, piece in ready:
-            gaps.remove(gap)
-            growth.cross(gap, piece)
-            if piece in growth.reached:
-                if gap.faced and gap.sequel(piece) and pieces.span_mm(piece) > _LONG_MM:  # neither end is a stump now
-                    used = {gap.end, gap.facing}
-                    gaps = [
-                        other
-                        for other in gaps
-                        if other.detour_mm < _END_TO_END_MM or not used & {other.end, other.facing}
-                    ]
-                break
+    while gaps:
+        gaps = growth.cross_one_of(gaps)
     swellings = np.vstack([np.empty((0, 3), int), *(route.swelling for route in growth.routes)])
     terrain.presegmentation.lumen.values.numpy()[tuple(swellings.T)] = 255
     joined = Voxels(np.vstack([lumen.index[growth.joined], swellings]), lumen.affine)

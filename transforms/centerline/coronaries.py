@@ -42,7 +42,8 @@ def trace_coronaries(scan: Volume, origin: Origin, *, solver: str = "dijkstra") 
         raise InputError(f"no vessel longer than {_SHORTEST_TREE_MM:g} mm leaves the aortic root")
     tree = tree.subset(tree.sum_above(chosen) > 0)
     traced = mask[np.isin(mask.pieces, mask.pieces_near(tree.points_ras[tree.roots])) & ~in_bridge]
-    if len(detached := found.mask[np.isin(found.mask.pieces, detached_pieces(found, traced))]):
+    loose = [] if origin.given else detached_pieces(found, traced)  # a user's ostia say where every tree begins
+    if len(detached := found.mask[np.isin(found.mask.pieces, loose)]):
         tree = tree.beside(trace_tree(detached, solver=solver))
     return follow_tips(tree, scan, aorta_hu, found.tissue), Voxels(
         np.vstack([traced.index, detached.index]), mask.affine

@@ -16,6 +16,7 @@ _RIDGE_CONTRAST = 0.12  # of the aorta's HU: what a thin artery stands above mus
 _FAT_HU, _MUSCLE_HU = -90.0, 40.0
 _CALCIUM = 1.6  # of the aorta's HU
 _CORD_EVIDENCE, _STEP_EVIDENCE = 0.6, 0.7
+_LEAST_EVIDENCE = 0.1
 _ON_STEP_MM, _AT_STEP_MM = 0.8, 4.0
 _LONGEST_JUMP_MM = 20.0  # a step, and the dim stretch beyond it
 _ASTRAY_MM = 4.0  # this far from a wide vessel's smooth course, each step costs double
@@ -35,6 +36,11 @@ class Route:
     index: np.ndarray
     evidence: np.ndarray
     swelling: np.ndarray
+
+    @property
+    def shows_something(self) -> bool:
+        """Whether more than plain fat lies along its faintest half."""
+        return bool(np.sort(self.evidence)[: (len(self.evidence) + 1) // 2].mean() > _LEAST_EVIDENCE)
 
     @property
     def unseen_mm(self) -> float:

@@ -15,6 +15,7 @@ _BLOOD_SHARE = 0.65  # of the aorta's HU
 _BALL_MM = 6.0  # radius: it fits into a sinus, and into no coronary
 _WALL_MM = 1.5  # lumen this near the aorta's blood may be mere blur of it
 _MOUTH_MM = 2.2  # how far a vessel reaches back into that layer
+_ONE_OSTIUM_MM = 7.0
 _NEAR_MM = 12.0  # of an ostium
 
 
@@ -48,10 +49,13 @@ def settle_ostia(scan: Volume, root: AorticRoot, lumen: Voxels, ostia_ras: np.nd
             continue
         vessel = KDTree(points[near[away_mm > _WALL_MM]]).query(points[near])[0] < _MOUTH_MM
         keep[near[~vessel]] = False
-        # Of the places where the vessel touches the wall, the one nearest to the ostium as it was found.
-        touching = lumen[near[vessel & (away_mm < max(away_mm[vessel].min(), 0) + _GRID_MM)]]
-        opening = touching.points_ras[touching.pieces == touching.pieces_near(ostium)]
-        settled[number] = opening[np.linalg.norm(opening - opening.mean(0), axis=1).argmin()]
+        # A twig can have an opening of its own beside that of the trunk, so the widest part counts most.
+        touching = near[vessel & (away_mm < max(away_mm[vessel].min(), 0) + _WALL_MM)]
+        apart_mm = np.linalg.norm(points[touching] - ostium, axis=1)
+        touching = touching[apart_mm < apart_mm.min() + _ONE_OSTIUM_MM]
+        middle = np.average(points[touching], 0, lumen.depths_mm[touching] ** 4)
+        off_wall_mm = np.abs(aorta.sample(points[touching]))
+        settled[number] = points[touching[(np.linalg.norm(points[touching] - middle, axis=1) + off_wall_mm).argmin()]]
     # What was cut off can leave crumbs behind.
     kept = lumen[keep]
     afar = KDTree(ostia_ras).query(kept.points_ras)[0] > _NEAR_MM

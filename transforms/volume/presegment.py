@@ -141,8 +141,10 @@ def _leads(found: Presegmentation, root: AorticRoot, starts_ras: np.ndarray) -> 
         long = [piece for piece in loose if pieces.span_mm(piece) > _LONG_MM]
         followed |= np.isin(mask.pieces, [piece for piece in long if lies_on_the_heart(pieces, piece, tree_ras)])
     stumps = [end for end in pieces.ends if end.wide and followed[end.row] and not at_start[end.row]]
-    ahead = [mask.points_ras[end.row] + _AHEAD_MM[:, None] * end.heading for end in stumps]
-    return np.vstack([mask.points_ras[followed], *ahead])
+    ahead = np.reshape([mask.points_ras[end.row] + _AHEAD_MM[:, None] * end.heading for end in stumps], (-1, 3))
+    away_mm, rows = mask.search.query(ahead)
+    followed |= np.isin(mask.pieces, mask.pieces[rows[away_mm < _EDGE_MM]])
+    return np.vstack([mask.points_ras[followed], ahead])
 
 
 def presegment(
