@@ -124,12 +124,12 @@ def test_any_artery_is_lumen_in_training_but_only_coronaries_are_in_a_label():
 
 
 def test_traits_show_in_the_chest():
-    def rca(chest):
-        return next(artery.balls for artery in chest.arteries if artery.name == "RCA")
+    def height_mm(chest):
+        mains = [artery.balls for artery in chest.arteries if artery.name in ("LAD", "LCX", "RCA")]
+        return np.mean([np.median(chest.heart.ventricles.at(balls[:, :3])) for balls in mains])
 
-    plain, fat, ectatic = unusual(), unusual(fat_mm=15), unusual(ectatic=True)
-    heights_mm = [np.median(chest.heart.ventricles.at(rca(chest)[:, :3])) for chest in (plain, fat)]
-    assert heights_mm[1] > heights_mm[0] + 3
+    plain, ectatic = unusual(), unusual(ectatic=True)
+    assert height_mm(unusual(fat_mm=15)) > height_mm(plain) + 3
     assert plain.disease.lumen[:, 3].max() < ectatic.disease.lumen[:, 3].max() < 5
     small, large = (np.ptp(unusual(heart_scale=scale).disease.lumen[:, :3], axis=0).mean() for scale in (0.7, 1.4))
     assert large > 1.6 * small
@@ -145,9 +145,9 @@ def test_varied_plaque_has_every_make_and_a_long_occlusion_closes_a_main_artery(
 def test_a_smear_spreads_contrast_and_loses_none():
     grid = Grid.around((0, 0, 0), 30, 0.5)
     hu = (spheres(grid, np.array([[0, 0, 0, 1.5]])) < 0) * 400.0
-    total = hu.sum()
+    total = hu.sum().item()
     Smear(np.zeros(3), 40, np.linspace(-3, 3, 13)[:, None] * [1, 0, 0]).add_to(hu, grid)
-    assert hu.sum() == pytest.approx(total, rel=0.01) and hu.max() < 220
+    assert hu.sum().item() == pytest.approx(total, rel=0.01) and hu.max() < 220
 
 
 def test_points_of_the_chest_are_placed_where_a_stepped_scan_shows_them():

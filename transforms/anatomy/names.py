@@ -115,15 +115,19 @@ class _Namer:
         among[np.append(lcx[:-1], rca[:-1])] = False
         return to_tip(self.tree, self.heart.best_path(apical * in_groove, among, 5))
 
+    def until_it_collapses(self, path: np.ndarray) -> np.ndarray:
+        """`path` without a far thinner branch that it seems to go on as."""
+        collapsed = collapses(self.tree, [path], 2 * self.tree.radius_mm)[path]
+        return path[: max(collapsed.argmax() - _FORK_NODES, 1)] if collapsed.any() else path
+
     def in_anterior_groove(self, lad: np.ndarray) -> np.ndarray:
         """`lad`, or if that runs out over the free wall as a diagonal does, the part before it turns away."""
         if not len(lad):
             return lad
         left_mm, _, apical_mm = self.heart.points[lad].T
         astray = left_mm[apical_mm.argmax()] / self.ring_mm
-        collapsed = collapses(self.tree, [lad], 2 * self.tree.radius_mm)[lad]
-        if collapsed.any() and astray > _OFF_GROOVE:
-            return lad[: max(collapsed.argmax() - _FORK_NODES, 1)]
+        if astray > _OFF_GROOVE and len(wide := self.until_it_collapses(lad)) < len(lad):
+            return wide
         return lad if astray < _FREE_WALL else lad[: left_mm[: apical_mm.argmax() + 1].argmin() + 1]
 
     def left_arteries(self, lad: np.ndarray, lcx: np.ndarray, pda: np.ndarray) -> None:
@@ -156,9 +160,10 @@ class _Namer:
         if self.tree.edge_mm[onward].sum() >= _SHORTEST_BRANCH_MM:
             self.name("RCA", rca[:end])
             self.name("PLB", onward)
-        else:
-            # Only a small right artery, beside a dominant left one, ends in a branch on the right ventricle.
-            self.name("RCA", to_tip(self.tree, rca) if "PDA" in self.named and not gives_pda else rca)
+        elif gives_pda or not len(rca):
+            self.name("RCA", rca)
+        else:  # only a small right artery, beside a dominant left one, ends in a branch on the right ventricle
+            self.name("RCA", self.until_it_collapses(to_tip(self.tree, rca) if "PDA" in self.named else rca))
 
     def side_branches(self) -> None:
         main, lad, lcx, rca = (self.named.get(name, NO_PATH) for name in ("LM", "LAD", "LCX", "RCA"))
