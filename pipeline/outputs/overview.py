@@ -1,5 +1,7 @@
 """`overview.png`: the trees from three sides, and the main vessels straightened with the lumen's outline."""
 
+import textwrap
+
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from scipy import ndimage
@@ -15,6 +17,7 @@ _PANEL, _GAP, _LINE = 480, 12, 24  # pixels
 _WIDTH = 3 * _PANEL + 4 * _GAP
 _BRIDGE_COLOUR, _PAPER, _INK = (255, 224, 60), (16, 18, 22), (228, 230, 235)
 _STRAIGHTENED = 4
+_LETTERS_ACROSS = 170
 # Each view: its rightward and downward directions in RAS, and the letters at its left and top edges.
 _VIEWS = {
     "From the front": ((-1, 0, 0), (0, 0, -1), "RS"),
@@ -89,14 +92,15 @@ def draw_overview(found: Segmentation, scan: Volume) -> Image.Image:
     pixels_per_mm = min(10.0, (_WIDTH - 2 * _GAP) / (NODE_MM * max(map(len, paths), default=1)))
     strips = [_straightened(found, path, colours, pixels_per_mm) for path in paths]
 
-    height = (2 + len(found.warnings)) * _LINE + _PANEL + sum(strip.height + _LINE for strip in strips) + 4 * _GAP
+    warnings = [line for warning in found.warnings for line in textwrap.wrap(warning, _LETTERS_ACROSS)]
+    height = (2 + len(warnings)) * _LINE + _PANEL + sum(strip.height + _LINE for strip in strips) + 4 * _GAP
     page = Image.new("RGB", (_WIDTH, height), _PAPER)
     summary = f"Coronary trees: {len(tree.roots)}     Centerline: {tree.edge_mm.sum():.0f} mm"
     _write(page, (_GAP, _GAP), f"{summary}     Aorta: {found.root.mean_hu:.0f} HU")
     for place, name in enumerate(reversed(found.anatomy.named), 1):
         _write(page, (_WIDTH - 48 * place, _GAP), name, COLOURS[name])
     top = _GAP + _LINE
-    for warning in found.warnings:
+    for warning in warnings:
         _write(page, (_GAP, top), warning, _BRIDGE_COLOUR)
         top += _LINE
     for column, title in enumerate(_VIEWS):

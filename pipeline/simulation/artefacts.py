@@ -50,9 +50,12 @@ class Smear:
         shifts = np.rint(self.path_mm / grid.spacing).astype(int)
         rim = int(np.abs(shifts).max())
         padded = F.pad(still[None], [rim] * 6, "replicate")[0]
-        moved = sum(padded[tuple(map(slice, rim + shift, rim + shift + still.shape))] for shift in shifts)
-        squared = sum((axis - at) ** 2 for axis, at in zip(grid.part(box).coordinates(), self.centre, strict=True))
-        still.lerp_(moved / len(shifts), torch.exp(-((squared / self.radius_mm**2) ** 2).clamp_max(30)))
+        moved = torch.zeros_like(still)
+        for shift in shifts:
+            moved += padded[tuple(map(slice, rim + shift, rim + shift + still.shape))]
+        x, y, z = (axis - at for axis, at in zip(grid.part(box).coordinates(), self.centre.tolist(), strict=True))
+        squared = (x * x + y * y + z * z) / self.radius_mm**2
+        still.lerp_(moved / len(shifts), torch.exp(-squared.square().clamp_max(30)))
 
 
 @dataclass(frozen=True)

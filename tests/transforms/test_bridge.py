@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ from scipy.spatial import KDTree
 
 from corotree.transforms.centerline.bridge import grow_from
 from corotree.transforms.centerline.bystanders import detached_pieces
+from corotree.transforms.centerline.hull import burial_mm
 from corotree.transforms.centerline.route import Terrain
 from corotree.transforms.volume.presegment import Presegmentation
 from corotree.transforms.volume.steps import Steps
@@ -116,3 +119,8 @@ def test_a_long_piece_is_detached_only_if_it_lies_on_the_heart(tubes):
     found = scene(tubes, [*tree, on_ball(12, 290, 345), on_ball(12, 100, 150, ring_mm=56)]).presegmentation
     joined = found.mask[np.isin(found.mask.pieces, found.mask.pieces_near(np.vstack(tree)[:, :3]))]
     assert detached_pieces(found, joined) == found.mask.pieces_near(on_ball(12, 290, 345)[:1, :3]).tolist()
+
+
+def test_a_speck_has_a_hull_and_is_buried_by_what_surrounds_it():
+    box = 20.0 * np.array(list(product((-1, 1), repeat=3)))
+    assert burial_mm(box, np.zeros((1, 3))) == pytest.approx(20, abs=0.1)

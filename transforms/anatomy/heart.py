@@ -63,7 +63,7 @@ class Heart:
         tree, weight = self.tree, self.tree.radius_mm.clip(0.5, 1.5)
         gains = tree.sum_above(gain_mm * weight)
         # What lay beyond a stump would have gone on gaining, so a side branch before it does not take its name.
-        for tip in np.flatnonzero(tree.unseen_mm):
+        for tip in np.flatnonzero(tree.unseen_mm).tolist():
             last = tree.path_to(tip)[-_LAST_NODES:]
             gains[tip] += tree.unseen_mm[tip] * max(0.0, gain_mm[last] @ weight[last] / tree.edge_mm[last].sum())
         gains = np.where(among, gains, -np.inf)

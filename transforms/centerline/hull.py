@@ -12,7 +12,8 @@ _BURIED_MM = 3.0
 
 def _outside_mm(points: np.ndarray, hull_of: np.ndarray) -> np.ndarray:
     """How far each point lies outside the convex hull of others; negative inside it."""
-    planes = ConvexHull(hull_of, qhull_options="QJ").equations
+    solid = np.vstack([hull_of, hull_of[0] + 0.01 * np.eye(3)])  # a speck or a flat stub has no hull of its own
+    planes = ConvexHull(solid, qhull_options="QJ").equations
     return (points @ planes[:, :3].T + planes[:, 3]).max(1)
 
 

@@ -78,7 +78,7 @@ class Terrain:
             tissue_share = ((gaussian_filter(hu, 1) - _FAT_HU) / (_MUSCLE_HU - _FAT_HU)).clip(0, 1)
             seen = np.maximum(seen, _CORD_EVIDENCE * gaussian_filter(white_tophat(tissue_share, _WIDE_CUBE), 1.5))
         if jumps:  # on a step, the artery jumps sideways through whatever lies there
-            points = box.to_ras(np.moveaxis(np.indices(box.shape), 0, -1))
+            points = box.to_ras(np.moveaxis(np.indices(hu.shape), 0, -1))
             seen = np.maximum(seen, _STEP_EVIDENCE * (steps.distance_mm(points) < _ON_STEP_MM))
         return np.where(hu > _CALCIUM * self.aorta_hu, 0.4 * seen, seen)
 
