@@ -30,7 +30,7 @@ _SMEAR_LENGTH, _SMEAR_FLATNESS = 1.25, 1.5  # its length over the healthy diamet
 _SMEAR_NODES = 7
 _MOVED_MM = 6.0
 _CLOT_HU = 90.0  # an occlusion is dimmer than this, and smeared contrast is not
-_ABRUPT_MM = 2.0  # a vessel fades from a scan when it is well under this wide
+_ABRUPT_MM, _ABRUPT_MAIN_MM = 2.0, 1.7  # a vessel fades from a scan when it is well under this wide
 _FADING_PERCENT = 30.0
 _END_MM = 3.0
 
@@ -76,7 +76,9 @@ def _abrupt_end(profile: Profile, nodes: np.ndarray) -> np.ndarray:
     last = np.arange(len(nodes)) >= len(nodes) - _END_MM / NODE_MM
     fading = np.logical_and.accumulate((last | (profile.loss_percent[nodes] > _FADING_PERCENT))[::-1])[::-1]
     stands_clear = (profile.own & ~profile.shared)[nodes].sum() * NODE_MM >= _END_MM
-    return fading * stands_clear * (profile.reference_mm[nodes[fading.argmax()]] > _ABRUPT_MM)
+    first = nodes[fading.argmax()]
+    wide_mm = _ABRUPT_MAIN_MM if profile.anatomy.vessel[first] in MAIN_VESSELS else _ABRUPT_MM
+    return fading * stands_clear * (profile.reference_mm[first] > wide_mm)
 
 
 def find_doubts(

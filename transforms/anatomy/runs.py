@@ -5,7 +5,7 @@ from scipy.ndimage import median_filter
 
 from corotree.transforms.centerline.tree import CenterlineTree
 
-_WIDE_MM, _BEFORE_NODES = 2.3, 25
+_WIDE_MM, _BEFORE_NODES = 1.9, 25
 _USUAL_MM = 3.5  # a wider stretch may be ectatic, and narrows again by itself
 _COLLAPSE = 0.66  # of the diameter. By Murray's law, even a fork into three equal branches leaves each 0.69
 

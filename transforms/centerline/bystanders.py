@@ -8,7 +8,7 @@ from corotree.transforms.volume.presegment import Presegmentation
 from corotree.transforms.volume.tissue import Tissue
 from corotree.transforms.volume.voxels import Voxels
 
-_LONG_WIDE_MM, _LONG_THIN_MM = 28.0, 40.0  # a shorter piece is too often a vein, or hardly matters
+_LONG_WIDE_MM, _LONG_THIN_MM = 28.0, 55.0  # a shorter piece is too often a vein, or hardly matters
 _MOST_VEIN = 0.15
 
 
