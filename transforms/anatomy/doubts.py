@@ -27,9 +27,9 @@ _AT_STEP_MM = 2.0
 _SMEAR_RAYS_MM = np.arange(0, 5, 0.25)
 _SMEAR_LEVEL = 0.6  # of the way from the fat's density to the lumen's
 _SMEAR_LENGTH, _SMEAR_FLATNESS = 1.25, 1.5  # its length over the healthy diameter, and over its own width
-_SMEAR_NODES = 7
+_SMEAR_NODES = 13  # it must show in most of so many, or it would hide true stenoses
 _MOVED_MM = 6.0
-_CLOT_HU = 90.0  # an occlusion is dimmer than this, and smeared contrast is not
+_CLOT_HU = 130.0  # an occlusion is dimmer than this, and smeared contrast is not
 _ABRUPT_MM, _ABRUPT_MAIN_MM = 2.0, 1.7  # a vessel fades from a scan when it is well under this wide
 _FADING_PERCENT = 30.0
 _END_MM = 3.0
@@ -66,7 +66,8 @@ def _smeared(profile: Profile, frames_hu: Tensor) -> np.ndarray:
     reach_mm = bright.sum(0) * _SMEAR_RAYS_MM[1]
     # Twice the shorter half of each chord, since muscle or a chamber may go on where one half ends.
     chords_mm = 2 * np.minimum(*np.split(reach_mm, 2, 1))
-    longest_mm = chords_mm.max(1)
+    # A chord that runs out of the frame lies in some other tissue.
+    longest_mm = (chords_mm * ~np.logical_or(*np.split(bright[-1], 2, 1))).max(1)
     spread = (longest_mm > _SMEAR_LENGTH * profile.reference_mm) & (longest_mm > _SMEAR_FLATNESS * chords_mm.min(1))
     return spread & (middle_hu > _CLOT_HU)
 
