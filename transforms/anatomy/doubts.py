@@ -58,7 +58,7 @@ def _heavy_calcium(profile: Profile, frames_hu: Tensor, calcium_hu: float) -> np
     return (dense.any(0).mean(1) > _HEAVY_ARC) | (area_mm2 > np.maximum(sections.area_mm2, _SPECK_MM2))
 
 
-def _smeared(profile: Profile, frames_hu: Tensor) -> np.ndarray:
+def _smeared(profile: Profile, frames_hu: Tensor, calcium_hu: float) -> np.ndarray:
     """Whether the contrast is spread along a line that is longer than the vessel is wide, as no plaque spreads it."""
     hu = sample_rays(frames_hu, profile.sections.centre_mm, _SMEAR_RAYS_MM[:, None, None])
     middle_hu, floor_hu = hu[:2].mean((0, 2)), np.quantile(hu[-4:].min(0), 0.25, axis=1)
@@ -69,7 +69,8 @@ def _smeared(profile: Profile, frames_hu: Tensor) -> np.ndarray:
     # A chord that runs out of the frame lies in some other tissue.
     longest_mm = (chords_mm * ~np.logical_or(*np.split(bright[-1], 2, 1))).max(1)
     spread = (longest_mm > _SMEAR_LENGTH * profile.reference_mm) & (longest_mm > _SMEAR_FLATNESS * chords_mm.min(1))
-    return spread & (middle_hu > _CLOT_HU)
+    # Blur only dims, so a streak that is brighter than blood is a plate of calcium.
+    return spread & (middle_hu > _CLOT_HU) & ((hu * bright).max((0, 2)) < calcium_hu)
 
 
 def _abrupt_end(profile: Profile, nodes: np.ndarray) -> np.ndarray:
@@ -99,7 +100,7 @@ def find_doubts(
     calcium = _heavy_calcium(profile, frames_hu, calcium_hu)
     end = collapses(tree, profile.trunks, profile.diameter_mm * (profile.own & ~profile.shared))
     end &= np.isin(profile.anatomy.vessel, MAIN_VESSELS)  # a branch is thinner than its trunk by nature
-    smeared = _smeared(profile, frames_hu) & ~profile.shared & (profile.loss_percent > LEAST_PERCENT)
+    smeared = _smeared(profile, frames_hu, calcium_hu) & ~profile.shared & (profile.loss_percent > LEAST_PERCENT)
     smeared &= profile.reference_mm > _ABRUPT_MM  # a thinner vessel beside another looks the same
     for nodes in profile.trunks:
         calcium[nodes] |= binary_closing(calcium[nodes], np.ones(5))
